@@ -1,0 +1,44 @@
+//! Chunks: rows of one kind, stored column by column.
+
+mod columns;
+mod page_nodes;
+mod reads;
+mod samples;
+mod sideband;
+mod stalls;
+
+pub use columns::{ColumnReader, ColumnWriter};
+pub use page_nodes::PageNode;
+pub use reads::Reads;
+pub use samples::{Field, Fields, Samples};
+pub use sideband::{Detail, LossCause, Mapping, Sideband};
+pub use stalls::Stall;
+
+use crate::Result;
+use crate::frame::Kind;
+
+/// What [`crate::Encoder`] can put in a frame.
+pub trait Chunk {
+    const KIND: Kind;
+
+    fn rows(&self) -> usize;
+
+    /// The earliest and the latest time among the rows.
+    fn time_range(&self) -> (u64, u64);
+
+    fn write(&self, columns: &mut ColumnWriter) -> Result<()>;
+}
+
+fn range(times: impl Iterator<Item = u64>) -> (u64, u64) {
+    let (first, last) = times.fold((u64::MAX, 0), |(low, high), t| (low.min(t), high.max(t)));
+    (first.min(last), last)
+}
+
+/// An optional value is stored as one more than itself, and 0 when it is absent.
+fn stored(value: Option<u32>) -> u64 {
+    value.map_or(0, |value| u64::from(value) + 1)
+}
+
+fn optional(stored: u64) -> Option<u32> {
+    stored.checked_sub(1).map(|value| value as u32)
+}

@@ -1,0 +1,19 @@
+//! The `.pmu` recording format, and the one decoder of the kernel's perf records.
+//!
+//! This crate knows bytes: it makes no system call and never panics on input. `docs/format.md`
+//! specifies what it reads and writes.
+
+pub mod chunk;
+mod codec;
+mod cursor;
+mod error;
+pub mod frame;
+pub mod limits;
+pub mod meta;
+pub mod perf;
+pub mod symbols;
+mod writer;
+
+pub use cursor::Cursor;
+pub use error::{Error, Result};
+pub use writer::Encoder;

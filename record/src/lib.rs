@@ -1,0 +1,3 @@
+//! The recorder: decides what this machine can measure, and records it.
+
+pub mod plan;
