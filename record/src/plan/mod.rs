@@ -6,7 +6,11 @@ use std::time::Duration;
 use perf_event_open_sys::bindings::perf_event_attr;
 use pmulog_format::meta;
 
+use crate::host::Host;
+
 pub struct Plan {
+    /// Where to open events and to read sysfs and procfs.
+    pub host: Host,
     pub machine: meta::Machine,
     pub target: Target,
     /// The CPUs on which timers and probes may run.
