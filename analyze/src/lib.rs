@@ -1,1 +1,3 @@
+//! Reads recordings of CPU counters, converts them to Parquet, and reports on them.
 
+pub mod import;

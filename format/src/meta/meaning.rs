@@ -76,6 +76,12 @@ meanings! {
     PackageSleep = "package_sleep",
     /// A gauge: the highest frequency that the governor may ask for.
     LimitKhz = "limit_khz",
+    /// Gauges that turbostat worked out from counters that it does not log.
+    LoggedBusyPercent = "logged_busy_percent",
+    LoggedAvgMhz = "logged_avg_mhz",
+    LoggedBusyMhz = "logged_busy_mhz",
+    LoggedPackageWatts = "logged_package_watts",
+    LoggedCoreSleepPercent = "logged_core_sleep_percent",
 }
 
 impl Meaning {

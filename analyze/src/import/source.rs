@@ -1,0 +1,111 @@
+//! What every importer gives: a description, blocks of raw samples, and counter readings.
+
+use anyhow::Result;
+use pmulog_format::chunk::{Fields, PageNode, Samples, Sideband, Stall};
+use pmulog_format::meta::{Checkpoint, End};
+use pmulog_format::symbols::SymbolTable;
+
+pub trait Source: Send + Sync {
+    fn description(&self) -> &Description;
+
+    fn description_mut(&mut self) -> &mut Description;
+
+    /// How many blocks the samples fall into. Threads take one at a time, and each becomes one
+    /// Parquet row group, so a block holds about [`BLOCK_VALUES`] words of samples.
+    fn sample_blocks(&self) -> usize {
+        0
+    }
+
+    /// Calls `emit` with an event's index and some of its samples, until the block is done.
+    /// Batches of a few thousand rows stay in the processor's cache.
+    fn read_samples(&self, _block: usize, _wanted: Fields, _emit: &mut EmitSamples) -> Result<()> {
+        Ok(())
+    }
+
+    /// Calls `emit` with every reading. Those of one CPU and event come in the order of time.
+    fn read_counters(&self, _emit: &mut EmitReading) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub const BLOCK_VALUES: usize = 1 << 20;
+
+pub type EmitSamples<'a> = dyn FnMut(usize, &Samples) -> Result<()> + 'a;
+pub type EmitReading<'a> = dyn FnMut(&Reading) -> Result<()> + 'a;
+
+/// Everything about a recording but its samples and counts.
+#[derive(Debug, Default)]
+pub struct Description {
+    /// `pmu`, `perf.data`, `perf stat` or `turbostat`.
+    pub format: &'static str,
+    /// Its `recording` is the same whenever the same input is read, and differs between inputs.
+    /// `start.time_ns` is when measuring began; `start.wall_ns` is 0 where that is not known.
+    pub checkpoint: Checkpoint,
+    /// Its `time_ns` is the last moment measured, also in a recording that was cut.
+    pub end: End,
+    /// Whether samples and readings have real times. If not, every time is 0.
+    pub timed: bool,
+    /// Ended cleanly, and undamaged.
+    pub complete: bool,
+    /// The size of the input, by which a file that has grown is told from one already converted.
+    pub input_bytes: u64,
+    /// The number of sample records of each event.
+    pub samples: Vec<u64>,
+    /// In any order. Mappings carry their build id wherever the input gives one.
+    pub sideband: Vec<Sideband>,
+    pub symbols: Vec<SymbolTable>,
+    pub stalls: Vec<Stall>,
+    pub page_nodes: Vec<PageNode>,
+    pub gaps: Vec<Gap>,
+    /// Later moments from which the wall clock stood differently to the recording's clock.
+    pub clock_steps: Vec<pmulog_format::meta::Instant>,
+    /// Sentences about damage or doubt. They head every report.
+    pub warnings: Vec<String>,
+    /// Sentences that only `info` shows.
+    pub remarks: Vec<String>,
+}
+
+/// A span in which something was not measured.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gap {
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// `None` for every CPU, or every event.
+    pub cpu: Option<u32>,
+    pub event: Option<u32>,
+    pub cause: String,
+}
+
+/// The counts that were taken together, in one place, over one interval.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reading {
+    /// The end of the interval.
+    pub time_ns: u64,
+    pub duration_ns: Option<u64>,
+    pub place: Place,
+    pub counts: Vec<Count>,
+}
+
+/// One CPU; or a core, package or node as a whole; or, with none of them, all that was watched.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub cpu: Option<u32>,
+    pub core: Option<u32>,
+    pub package: Option<u32>,
+    pub node: Option<u32>,
+    /// How many CPUs were summed, where `cpu` is `None` and the input says.
+    pub cpus: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Count {
+    /// An index into the checkpoint's events.
+    pub event: u32,
+    /// What the counter itself advanced by. `None` where the input only has a scaled value.
+    pub delta: Option<u64>,
+    pub enabled_ns: Option<u64>,
+    pub running_ns: Option<u64>,
+    /// In the event's unit, scaled to the whole interval. `None` if it never ran or is not
+    /// supported, or if the counter was reset.
+    pub value: Option<f64>,
+}

@@ -1,0 +1,81 @@
+//! From running totals to the counts of each interval.
+
+use pmulog_format::meta::{Event, Role};
+
+use super::Count;
+
+/// One read of a counter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Total {
+    pub value: u64,
+    pub enabled_ns: u64,
+    pub running_ns: u64,
+}
+
+/// What a counter did between two reads, scaled by its own times.
+pub fn count_between(index: u32, event: &Event, before: Total, now: Total) -> Count {
+    let unit = event.scale.unwrap_or(1.0);
+    if event.role == Role::Gauge {
+        return Count { event: index, value: Some(now.value as f64 * unit), ..Count::default() };
+    }
+    let enabled_ns = now.enabled_ns.checked_sub(before.enabled_ns);
+    let running_ns = now.running_ns.checked_sub(before.running_ns);
+    // Times that go backwards mean that the counter was reset.
+    let delta = enabled_ns.and(running_ns).and_then(|_| advance(before.value, now.value));
+    let value = match (delta, enabled_ns, running_ns) {
+        (Some(delta), Some(enabled), Some(running)) => scale(delta, enabled, running),
+        _ => None,
+    };
+    Count { event: index, delta, enabled_ns, running_ns, value: value.map(|value| value * unit) }
+}
+
+/// A count over the whole of the time that it was enabled; `None` if it never ran.
+pub fn scale(delta: u64, enabled_ns: u64, running_ns: u64) -> Option<f64> {
+    if running_ns >= enabled_ns {
+        // This includes a task that slept throughout: it was never enabled, and truly did nothing.
+        return Some(delta as f64);
+    }
+    let scaled = (u128::from(delta) * u128::from(enabled_ns)).checked_div(running_ns.into())?;
+    Some(scaled as f64)
+}
+
+/// How far a counter moved. One that went down either wrapped at a width that hardware has, from
+/// near the top to near the bottom, or was reset, and then nobody knows.
+fn advance(before: u64, now: u64) -> Option<u64> {
+    now.checked_sub(before).or_else(|| {
+        let mask =
+            [32, 48, 64].map(|bits| u64::MAX >> (64 - bits)).into_iter().find(|&m| before <= m)?;
+        Some(now.wrapping_sub(before) & mask).filter(|&delta| delta <= mask / 16)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn value(before: (u64, u64, u64), now: (u64, u64, u64)) -> Option<f64> {
+        let total = |(value, enabled_ns, running_ns)| Total { value, enabled_ns, running_ns };
+        let event = Event { role: Role::Counted, ..Event::default() };
+        count_between(0, &event, total(before), total(now)).value
+    }
+
+    #[test]
+    fn scales_by_the_times_of_the_interval() {
+        assert_eq!(value((50, 100, 100), (1050, 500, 200)), Some(4000.0));
+        assert_eq!(value((0, 0, 0), (1 << 60, 4 << 40, 1 << 40)), Some((1u64 << 62) as f64));
+    }
+
+    #[test]
+    fn a_counter_that_never_ran_has_no_value() {
+        assert_eq!(value((7, 100, 50), (7, 200, 50)), None);
+    }
+
+    #[test]
+    fn tells_a_wrap_from_a_reset() {
+        assert_eq!(value(((1 << 32) - 10, 0, 0), (5, 9, 9)), Some(15.0));
+        assert_eq!(value(((1 << 48) - 10, 0, 0), (5, 9, 9)), Some(15.0));
+        assert_eq!(value((1_000_000, 0, 0), (5, 9, 9)), None);
+        assert_eq!(value((1 << 40, 0, 0), (5, 9, 9)), None);
+        assert_eq!(value((10, 100, 100), (50, 9, 9)), None);
+    }
+}
