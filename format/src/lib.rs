@@ -3,6 +3,7 @@
 //! This crate knows bytes: it makes no system call and never panics on input. `docs/format.md`
 //! specifies what it reads and writes.
 
+pub mod catalog;
 pub mod chunk;
 mod codec;
 mod cursor;

@@ -32,6 +32,7 @@ meanings! {
     Instructions = "instructions",
     Branches = "branches",
     BranchMisses = "branch_misses",
+    TakenBranches = "taken_branches",
     L1Hits = "l1_hits",
     L1Misses = "l1_misses",
     /// Hits and misses together, where a CPU does not count hits apart.

@@ -57,7 +57,7 @@ impl Root {
             _ if name.starts_with("arm_spe") || name.starts_with("ibs_") => {
                 (Kind::Other, listed("cpumask"))
             }
-            _ if name == "cpu" || name.starts_with("armv") || files.has("cpus") => {
+            _ if pmulog_format::catalog::is_core_pmu(&name) || files.has("cpus") => {
                 (Kind::Core, listed("cpus"))
             }
             _ if files.has("cpumask") => (Kind::Uncore, listed("cpumask")),
