@@ -32,6 +32,22 @@ pub enum Work<'a> {
 }
 
 impl Work<'_> {
+    pub fn with_rounds(self, rounds: u64) -> Self {
+        match self {
+            Work::Branches(_) => Work::Branches(rounds),
+            Work::CoinFlips(_) => Work::CoinFlips(rounds),
+            Work::Loads(_, chain) => Work::Loads(rounds, chain),
+        }
+    }
+
+    /// Enough to bring its code and data into the caches that can hold them.
+    pub fn warming_rounds(self) -> u64 {
+        match self {
+            Work::Loads(_, chain) => (2 * chain.links).min(1 << 19),
+            _ => 16,
+        }
+    }
+
     pub fn run(self) {
         match self {
             Work::Branches(0) | Work::CoinFlips(0) | Work::Loads(0, _) => {}
@@ -113,6 +129,7 @@ fn coin_flips(rounds: u64, seed: u64) {
 /// Memory in which each link holds the address of the next, in one random cycle.
 pub struct Chain {
     memory: MmapMut,
+    links: u64,
     /// Where the last walk ended: starting afresh would find its first links in a cache.
     position: AtomicUsize,
 }
@@ -145,7 +162,8 @@ impl Chain {
             links[earlier][..8].copy_from_slice(&(start + new * Self::LINK_BYTES).to_ne_bytes());
         }
         assert!(!links.is_empty(), "a chain needs a link");
-        Ok(Chain { memory, position: AtomicUsize::new(start) })
+        let links = links.len() as u64;
+        Ok(Chain { memory, links, position: AtomicUsize::new(start) })
     }
 
     fn follow(&self, rounds: u64) {

@@ -15,6 +15,7 @@ use std::sync::{Arc, OnceLock};
 use perf_event_open_sys::bindings::perf_event_attr;
 
 pub use features::Features;
+pub use refusal::{NO_PMU, paranoid_level_needed};
 pub use rights::Rights;
 pub use root::Root;
 

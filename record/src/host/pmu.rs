@@ -68,6 +68,15 @@ impl Root {
 }
 
 impl Pmu {
+    /// `imc` and `uncore_imc` both stand for `uncore_imc_0` and its like.
+    pub fn is_called(&self, name: &str) -> bool {
+        let numbered = self.name.rsplit_once('_').filter(|(_, box_)| box_.parse::<u32>().is_ok());
+        let stem = numbered.map_or(self.name.as_str(), |(stem, _)| stem);
+        [&self.name, stem]
+            .iter()
+            .any(|own| *own == name || own.strip_prefix("uncore_") == Some(name))
+    }
+
     pub fn covers(&self, cpu: u32) -> bool {
         self.cpus.as_ref().is_none_or(|cpus| cpus.binary_search(&cpu).is_ok())
     }

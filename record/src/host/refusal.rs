@@ -9,7 +9,7 @@ use super::pmu::Kind;
 use super::{Host, Rights};
 use crate::sys::Place;
 
-const NO_PMU: &str = "this machine has no hardware counters; in a virtual machine, turn on its \
+pub const NO_PMU: &str = "this machine has no hardware counters; in a virtual machine, turn on its \
     virtual PMU (QEMU: -cpu host,pmu=on) or take a bare-metal instance";
 
 impl Host {
@@ -27,11 +27,6 @@ impl Host {
             Place::Task { tid, .. } => format!(" for task {tid}"),
         };
         anyhow::anyhow!("cannot open {name}{on}: {}", self.cause(attr, place, error))
-    }
-
-    /// The cause and remedy for wanting a hardware counter where there is no core PMU.
-    pub fn no_pmu() -> &'static str {
-        NO_PMU
     }
 
     fn cause(&self, attr: &perf_event_attr, place: Place, error: &io::Error) -> String {

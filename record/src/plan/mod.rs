@@ -1,10 +1,21 @@
 //! What to open, where, and how to read it. A session carries a plan out and decides nothing.
 
+mod admit;
+mod json;
+mod planner;
+mod presets;
+pub mod request;
+mod sampling;
+mod schedule;
+mod target;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use perf_event_open_sys::bindings::perf_event_attr;
 use pmulog_format::meta;
+
+pub use request::Request;
 
 use crate::host::Host;
 
@@ -26,6 +37,8 @@ pub struct Plan {
     pub smi_counter: Option<PlannedEvent>,
     /// What the default set wanted and this machine cannot give, each with its cause.
     pub left_out: Vec<String>,
+    /// Where the plan differs from the request in other ways, for the user to read now.
+    pub remarks: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,0 +1,108 @@
+//! Opens each event once, giving up what the kernel will not grant, and tests its counter.
+
+use anyhow::{Result, anyhow};
+use perf_event_open_sys::bindings as sys;
+use pmulog_format::meta::Scope;
+
+use super::planner::{Draft, Planner};
+use crate::event::Event;
+use crate::host::Rights;
+use crate::host::pmu::Kind;
+use crate::sys::Place;
+use crate::validate;
+
+impl Planner<'_> {
+    pub(super) fn admit_all(&mut self, draft: &mut Draft) -> Result<()> {
+        for index in 0..draft.events.len() {
+            let (earlier, rest) = draft.events.split_at_mut(index);
+            self.admit(&mut rest[0], earlier.first(), draft.scope)?;
+        }
+        Ok(())
+    }
+
+    /// Some events open only under the right `leader`.
+    pub(super) fn admit(
+        &mut self,
+        event: &mut Event,
+        leader: Option<&Event>,
+        scope: Scope,
+    ) -> Result<()> {
+        let host = &self.inventory.host;
+        let cpus = self.coverage.trial_cpus(event.pmu, scope);
+        let place = match cpus.first() {
+            Some(&cpu) if scope != Scope::Tasks => Place::Cpu(cpu),
+            _ => Place::THIS_THREAD,
+        };
+        loop {
+            // IBS can tell the modes apart only with the kernel's help.
+            if event.attr.exclude_kernel() | event.attr.exclude_user() == 1
+                && event.pmu.has_term("swfilt")
+            {
+                event.pmu.set(&mut event.attr, "swfilt", 1)?;
+            }
+            let Err(error) = host.open_trial(&[event.attr], place) else { break };
+            if leader
+                .is_some_and(|leader| host.open_trial(&[leader.attr, event.attr], place).is_ok())
+            {
+                break;
+            }
+            if !give_way(event, place, error.raw_os_error().unwrap_or(0)) {
+                let refusal = host.refusal(&event.name, &event.attr, place, &error);
+                let rights = Rights::read(&host.root);
+                let may_follow = scope != Scope::Tasks && !rights.allow(0) && rights.allow(2);
+                let hint = "; you may still follow your own command: rec -- COMMAND";
+                return Err(if may_follow && has_user_mode(event) {
+                    anyhow!("{refusal}{hint}")
+                } else {
+                    refusal
+                });
+            }
+        }
+        if event.attr.exclude_kernel() == 1 && !event.modes_given {
+            self.leave_out(
+                "Kernel mode: only user mode is measured; run as root, or \
+                 `sysctl kernel.perf_event_paranoid=1`"
+                    .into(),
+            );
+        }
+        let tested = self.self_tests.entry((event.attr.type_, event.attr.config));
+        event.self_test = tested.or_insert_with(|| validate::self_test(host, event, &cpus)).clone();
+        Ok(())
+    }
+}
+
+/// Makes the event less demanding in the way that `errno` suggests, if it can be.
+fn give_way(event: &mut Event, place: Place, errno: i32) -> bool {
+    let may_drop_kernel = !event.modes_given && place == Place::THIS_THREAD && has_user_mode(event);
+    let attr = &mut event.attr;
+    match errno {
+        libc::EACCES | libc::EPERM if may_drop_kernel && attr.exclude_kernel() == 0 => {
+            attr.set_exclude_kernel(1);
+            attr.set_exclude_hv(1);
+        }
+        libc::EINVAL | libc::EOPNOTSUPP | libc::ENOENT
+            if attr.precise_ip() > event.least_precise =>
+        {
+            attr.set_precise_ip(attr.precise_ip() - 1);
+        }
+        // Apple's PMUs cannot count in guests, and insist on being told so.
+        libc::EOPNOTSUPP if event.pmu.name.starts_with("apple") && attr.exclude_guest() == 0 => {
+            attr.set_exclude_guest(1);
+        }
+        _ => return false,
+    }
+    true
+}
+
+/// What happens only in the kernel would read a false 0 without kernel mode.
+fn has_user_mode(event: &Event) -> bool {
+    let kernel_only = [
+        sys::PERF_COUNT_SW_CONTEXT_SWITCHES,
+        sys::PERF_COUNT_SW_CPU_MIGRATIONS,
+        sys::PERF_COUNT_SW_CGROUP_SWITCHES,
+    ];
+    let software = event.attr.type_ == sys::PERF_TYPE_SOFTWARE;
+    event.pmu.kind == Kind::Core
+        || software && !kernel_only.map(u64::from).contains(&event.attr.config)
+        || event.pmu.has_term("swfilt")
+}

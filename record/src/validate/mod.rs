@@ -1,0 +1,50 @@
+//! Tests counters on code whose counts are known: briefly before each recording, and at length
+//! in `rec validate`.
+
+mod check;
+
+use perf_event_open_sys::bindings::perf_event_attr;
+use pmulog_format::meta::SelfTest;
+
+use crate::event::Event;
+use crate::host::Host;
+use crate::host::pmu::Kind;
+use crate::sys::Place;
+use crate::work::Chain;
+
+/// Some tens of microseconds for each event, yet enough to drown what an interrupt adds.
+const BRIEF_ROUNDS: u64 = 4000;
+const WITHIN_ANY_L1: usize = 4096;
+
+/// The attribute without anything that only sampling allows.
+pub fn counting(attr: &perf_event_attr) -> perf_event_attr {
+    let mut attr = perf_event_attr { sample_type: 0, branch_sample_type: 0, ..*attr };
+    attr.sample_period = 0;
+    attr.set_freq(0);
+    attr.set_precise_ip(0);
+    attr
+}
+
+/// The same event for user mode alone, where only the known code runs.
+fn for_known_code(event: &Event) -> perf_event_attr {
+    let mut attr = counting(&event.attr);
+    if event.pmu.kind == Kind::Core {
+        attr.set_exclude_user(0);
+        attr.set_exclude_host(0);
+        attr.set_exclude_kernel(1);
+        attr.set_exclude_hv(1);
+    }
+    attr
+}
+
+/// The brief test, on one of `cpus`. `None` if there is none for this event, or it cannot run.
+pub fn self_test(host: &Host, event: &Event, cpus: &[u32]) -> Option<SelfTest> {
+    let meaning = event.meaning.filter(|_| event.pmu.kind == Kind::Core)?;
+    let in_l1 = pmulog_format::catalog::cache_level(meaning) == Some(1);
+    let chain = in_l1.then(|| Chain::new(WITHIN_ANY_L1, None).ok()).flatten();
+    let check = check::check(meaning, BRIEF_ROUNDS, &[chain.as_ref(), None, None, None])?;
+    let attr = for_known_code(event);
+    host.run_on(cpus, |_| {
+        check.run(host, &host.open_trial(&[attr], Place::THIS_THREAD).ok()?).ok()?
+    })?
+}
