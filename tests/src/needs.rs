@@ -14,7 +14,7 @@ pub fn skip(reason: &str) {
 }
 
 /// Passes on something that `.ci/run` installs. There, its absence is a failure.
-fn installed(found: Option<PathBuf>, what: &str) -> Option<PathBuf> {
+pub(crate) fn installed(found: Option<PathBuf>, what: &str) -> Option<PathBuf> {
     if found.is_none() {
         assert!(std::env::var_os("PMULOG_REQUIRE_TOOLS").is_none(), "{what} is not installed");
         skip(&format!("needs {what}"));
