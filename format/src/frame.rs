@@ -73,6 +73,19 @@ impl Header {
     }
 }
 
+/// Numbers whole frames afresh, from `sequence` up, for a writer that drops some on the way.
+pub fn renumber(mut frames: &mut [u8], sequence: &mut u32) {
+    const SEQUENCE_AT: usize = 8;
+    while let Some((_, length, _)) = parse_header(frames)
+        && let Some(frame) = frames.split_off_mut(..HEADER_BYTES + length as usize)
+    {
+        let (fields, crc) = frame[..HEADER_BYTES].split_at_mut(HEADER_BYTES - 4);
+        fields[SEQUENCE_AT..][..4].copy_from_slice(&sequence.to_le_bytes());
+        crc.copy_from_slice(&crc32fast::hash(fields).to_le_bytes());
+        *sequence = sequence.wrapping_add(1);
+    }
+}
+
 /// The bytes that open every file.
 pub fn file_header() -> Vec<u8> {
     let mut bytes = MAGIC.to_vec();

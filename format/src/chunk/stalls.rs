@@ -19,16 +19,19 @@ pub struct Stall {
     pub read_ns: u64,
     /// How far the SMI counter moved since the row before; `None` without a counter.
     pub smis: Option<u32>,
+    /// Another task ran in the witness's place, so an SMI here may be far shorter than the stall.
+    pub preempted: bool,
 }
 
 impl Stall {
     pub fn read(frame: &Frame) -> Result<Vec<Stall>> {
-        let [time_ns, gap_ns, read_ns, smis] = ColumnReader::new(frame)?.first()?;
+        let [time_ns, gap_ns, read_ns, smis, preempted] = ColumnReader::new(frame)?.first()?;
         let stall = |row: usize| Stall {
             time_ns: time_ns[row],
             gap_ns: gap_ns[row],
             read_ns: read_ns[row],
             smis: optional(smis[row]),
+            preempted: preempted[row] != 0,
         };
         Ok((0..time_ns.len()).map(stall).collect())
     }
@@ -49,6 +52,7 @@ impl Chunk for [Stall] {
         columns.field(0, Codec::Delta, self, |stall| stall.time_ns)?;
         columns.field(1, Codec::Plain, self, |stall| stall.gap_ns)?;
         columns.field(2, Codec::Plain, self, |stall| stall.read_ns)?;
-        columns.field(3, Codec::Plain, self, |stall| stored(stall.smis))
+        columns.field(3, Codec::Plain, self, |stall| stored(stall.smis))?;
+        columns.field(4, Codec::Plain, self, |stall| stall.preempted.into())
     }
 }

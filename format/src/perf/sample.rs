@@ -4,7 +4,7 @@
 //! order is the one in which the kernel writes them, which is not the order of the bits.
 
 use super::attr::{Attr, read_format, sample_type as bit};
-use super::record::Record;
+use super::record::{Record, record_type};
 use crate::chunk::{Field, Fields, Samples};
 use crate::{Cursor, Error, Result};
 
@@ -115,6 +115,56 @@ impl SampleDecoder {
         }
         samples.rows += 1;
         Ok(())
+    }
+
+    /// Appends the samples that `bytes` begins with, up to a record of another kind or one that is
+    /// cut short, and returns their length. It is several times as fast as one `decode` for each.
+    pub fn decode_run(&self, bytes: &[u8], samples: &mut Samples) -> Result<usize> {
+        let mut input = Cursor::new(bytes);
+        loop {
+            if self.rest.is_empty() {
+                let taken = self.decode_equal_run(input.rest(), samples);
+                input.take(taken as u64)?;
+            }
+            let offset = input.offset();
+            match Record::read(&mut input) {
+                Ok(record) if record.kind == record_type::SAMPLE => {
+                    self.decode(&record, samples)?
+                }
+                _ => return Ok(offset),
+            }
+        }
+    }
+
+    /// Samples that all have one size are a table, which is copied a column at a time.
+    fn decode_equal_run(&self, bytes: &[u8], samples: &mut Samples) -> usize {
+        const ALL_BUT_MISC: u64 = !(0xffff << 32);
+        // Few enough to stay in the first cache between one column and the next.
+        const BLOCK_ROWS: usize = 256;
+        let width = 1 + self.opening_words as usize;
+        let header = (8 * width as u64) << 48 | u64::from(record_type::SAMPLE);
+        let mut taken = 0;
+        for block in bytes.as_chunks::<8>().0.chunks(width * BLOCK_ROWS) {
+            let fits = |row: &&[[u8; 8]]| u64::from_le_bytes(row[0]) & ALL_BUT_MISC == header;
+            let rows = block.chunks_exact(width).take_while(fits).count();
+            let column = |at: usize| {
+                block[..rows * width]
+                    .chunks_exact(width)
+                    .map(move |row| u64::from_le_bytes(row[at]))
+            };
+            for &(position, field) in &self.opening {
+                samples[field].extend(column(1 + position));
+            }
+            if self.wanted.has(Field::Misc) {
+                samples[Field::Misc].extend(column(0).map(|header| header >> 32 & 0xffff));
+            }
+            samples.rows += rows;
+            taken += 8 * width * rows;
+            if rows < BLOCK_ROWS {
+                break;
+            }
+        }
+        taken
     }
 }
 

@@ -17,7 +17,7 @@ use perf_event_open_sys::bindings::perf_event_attr;
 pub use features::Features;
 pub use refusal::{NO_PMU, paranoid_level_needed};
 pub use rights::Rights;
-pub use root::Root;
+pub use root::{Root, field};
 
 use crate::sys::{COUNT_FORMAT, Kernel, Linux, Place};
 

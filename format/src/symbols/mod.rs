@@ -3,13 +3,12 @@
 //! `rec` stores the part of each table that its samples touched, and `analyze` builds the same
 //! tables from binaries that it finds. Names are kept mangled.
 
+mod elf;
+
 use std::cmp::Reverse;
+use std::ops::Range;
 
-use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
-use object::{Endianness, FileKind, Object, ObjectSection, ObjectSymbol, SymbolKind, elf};
 use serde::{Deserialize, Serialize};
-
-use crate::Result;
 
 /// The `path` of the table that names the kernel's and its modules' addresses.
 pub const KERNEL: &str = "[kernel.kallsyms]";
@@ -60,14 +59,6 @@ struct Candidate<'a> {
 }
 
 impl SymbolTable {
-    /// The functions and global data of an ELF file. `path` and `inode` are left for the caller.
-    pub fn from_elf(bytes: &[u8]) -> Result<SymbolTable> {
-        match FileKind::parse(bytes)? {
-            FileKind::Elf32 => from_elf::<elf::FileHeader32<Endianness>>(bytes),
-            _ => from_elf::<elf::FileHeader64<Endianness>>(bytes),
-        }
-    }
-
     /// From the text of `/proc/kallsyms`. It is empty if the kernel hid the addresses.
     pub fn from_kallsyms(text: &[u8]) -> SymbolTable {
         // The last symbol of a module would otherwise swallow whatever lies before the next one.
@@ -85,7 +76,7 @@ impl SymbolTable {
         });
         SymbolTable {
             path: KERNEL.into(),
-            symbols: settle(candidates.collect()),
+            symbols: settle(candidates.collect(), &Wanted::all()),
             ..Self::default()
         }
     }
@@ -132,12 +123,35 @@ impl SymbolTable {
         (address - symbol.address < symbol.size).then_some(index)
     }
 
-    /// Keeps only the symbols that cover one of these addresses of the file's own.
-    pub fn keep(&mut self, addresses: impl IntoIterator<Item = u64>) {
-        let mut used = vec![false; self.symbols.len()];
-        addresses.into_iter().filter_map(|at| self.find(at)).for_each(|index| used[index] = true);
-        let mut used = used.into_iter();
-        self.symbols.retain(|_| used.next() == Some(true));
+    pub fn keep(&mut self, wanted: &Wanted) {
+        self.symbols.retain(|symbol| wanted.touches(symbol.address, symbol.size));
+    }
+}
+
+/// The addresses, of the file's own, whose symbols are of interest.
+pub struct Wanted(Vec<Range<u64>>);
+
+impl Wanted {
+    pub fn new(ranges: impl IntoIterator<Item = Range<u64>>) -> Wanted {
+        let mut ranges: Vec<_> = ranges.into_iter().collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup_by(|later, kept| {
+            let overlaps = later.start <= kept.end;
+            if overlaps {
+                kept.end = kept.end.max(later.end);
+            }
+            overlaps
+        });
+        Wanted(ranges)
+    }
+
+    fn all() -> Wanted {
+        Wanted::new(std::iter::once(0..u64::MAX))
+    }
+
+    fn touches(&self, address: u64, size: u64) -> bool {
+        let next = self.0.get(self.0.partition_point(|range| range.end <= address));
+        next.is_some_and(|range| range.start < address.saturating_add(size))
     }
 }
 
@@ -145,47 +159,8 @@ fn hexadecimal(word: &[u8]) -> Option<u64> {
     u64::from_str_radix(str::from_utf8(word).ok()?.trim_start_matches("0x"), 16).ok()
 }
 
-fn from_elf<Elf: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> Result<SymbolTable> {
-    let file = ElfFile::<Elf>::parse(bytes)?;
-    let endian = file.endian();
-    let loadable =
-        file.elf_program_headers().iter().filter(|header| header.p_type(endian) == elf::PT_LOAD);
-    let segments = loadable.map(|header| Segment {
-        offset: header.p_offset(endian).into(),
-        address: header.p_vaddr(endian).into(),
-        file_bytes: header.p_filesz(endian).into(),
-        memory_bytes: header.p_memsz(endian).into(),
-        executable: header.p_flags(endian) & elf::PF_X != 0,
-    });
-    let thumb_bit = u64::from(file.architecture() == object::Architecture::Arm);
-    let candidates = file.symbols().chain(file.dynamic_symbols()).filter_map(|symbol| {
-        let section = file.section_by_index(symbol.section_index()?).ok()?;
-        let name = symbol.name_bytes().ok().filter(|name| !name.is_empty())?;
-        let address = match symbol.kind() {
-            SymbolKind::Text => symbol.address() & !thumb_bit,
-            SymbolKind::Data if symbol.size() > 0 => symbol.address(),
-            // Hand-written assembly has untyped labels; Arm's `$x` and `$d` are not names.
-            SymbolKind::Unknown
-                if section.kind() == object::SectionKind::Text && name[0] != b'$' =>
-            {
-                symbol.address()
-            }
-            _ => return None,
-        };
-        let binding = if symbol.is_weak() { 2 } else { u8::from(symbol.is_local()) };
-        let limit = section.address().saturating_add(section.size());
-        Some(Candidate { address, size: symbol.size(), limit, binding, name })
-    });
-    Ok(SymbolTable {
-        build_id: file.build_id()?.unwrap_or_default().to_vec(),
-        segments: segments.collect(),
-        symbols: settle(candidates.collect()),
-        ..SymbolTable::default()
-    })
-}
-
 /// Picks one name for each address, drops labels inside functions, and gives the rest a size.
-fn settle(mut candidates: Vec<Candidate>) -> Vec<Symbol> {
+fn settle(mut candidates: Vec<Candidate>, wanted: &Wanted) -> Vec<Symbol> {
     candidates.sort_by(|a, b| {
         let rank = |c: &Candidate| {
             let underscores = c.name.iter().take_while(|&&byte| byte == b'_').count();
@@ -199,11 +174,12 @@ fn settle(mut candidates: Vec<Candidate>) -> Vec<Symbol> {
     let symbol = |(index, candidate): (usize, &Candidate)| {
         let next = candidates.get(index + 1).map_or(u64::MAX, |next| next.address);
         let reach = next.min(candidate.limit).saturating_sub(candidate.address);
-        Symbol {
+        let size = if candidate.size == 0 { reach } else { candidate.size };
+        wanted.touches(candidate.address, size).then(|| Symbol {
             address: candidate.address,
-            size: if candidate.size == 0 { reach } else { candidate.size },
+            size,
             name: String::from_utf8_lossy(candidate.name).into_owned(),
-        }
+        })
     };
-    candidates.iter().enumerate().map(symbol).collect()
+    candidates.iter().enumerate().filter_map(symbol).collect()
 }

@@ -1,0 +1,86 @@
+//! Finds where a path leads without following a symbolic link that another user made.
+//!
+//! The path is walked one open descriptor at a time, so nothing can be swapped once it is checked.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+use crate::session::os;
+
+/// A reference to a file that can neither block nor wake a device, as opening it could.
+pub struct Handle(File);
+
+impl Handle {
+    pub fn open(path: &Path, follow: bool) -> io::Result<Handle> {
+        let flags = libc::O_PATH | if follow { 0 } else { libc::O_NOFOLLOW };
+        File::options().read(true).custom_flags(flags).open(path).map(Handle)
+    }
+
+    /// Leads to this very file, whatever has become of its name.
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
+    }
+
+    pub fn metadata(&self) -> io::Result<Metadata> {
+        self.0.metadata()
+    }
+
+    pub fn is_on_procfs(&self) -> bool {
+        os::is_on_procfs(self.0.as_raw_fd())
+    }
+}
+
+/// A name in a directory, and what is there.
+pub struct Place {
+    pub directory: Handle,
+    pub name: OsString,
+    pub occupant: Option<Handle>,
+}
+
+pub fn is_trusted(owner: u32) -> bool {
+    owner == 0 || owner == os::user()
+}
+
+pub fn find(path: &Path) -> Result<Place> {
+    const MOST_LINKS: usize = 40;
+    let steps = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<_>>();
+    let (mut directory, mut ahead) = (Handle::open(Path::new("."), true)?, steps(path));
+    let mut links = 0;
+    while let Some(name) = ahead.pop() {
+        // Joining the root, which begins an absolute path, gives the root.
+        let entry = directory.path().join(&name);
+        let mut occupant = match Handle::open(&entry, false) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && ahead.is_empty() => {
+                return Ok(Place { directory, name, occupant: None });
+            }
+            opened => opened?,
+        };
+        let found = occupant.metadata()?;
+        if found.is_symlink() && occupant.is_on_procfs() {
+            // The kernel made it, and it may lead to something without a name, such as a pipe.
+            occupant = Handle::open(&entry, true)?;
+        } else if found.is_symlink() {
+            ensure!(
+                is_trusted(found.uid()),
+                "{} is a symbolic link that another user (uid {}) made, and is not followed",
+                name.display(),
+                found.uid()
+            );
+            links += 1;
+            ensure!(links <= MOST_LINKS, "its symbolic links form a loop");
+            ahead.extend(steps(&os::link_target(occupant.0.as_raw_fd())?));
+            continue;
+        }
+        if ahead.is_empty() {
+            return Ok(Place { directory, name, occupant: Some(occupant) });
+        }
+        directory = occupant;
+    }
+    bail!("the path is empty")
+}
