@@ -106,7 +106,7 @@ impl Layout {
                 attr: os::attr_bytes(&attr),
                 group: number,
                 scope: group.scope,
-                cpus: group.cpus.clone(),
+                cpus: if group.cpus.is_empty() { &description.cpus } else { &group.cpus }.clone(),
                 pass: group.pass,
                 ..description.clone()
             });
