@@ -1,9 +1,13 @@
 //! The recorder: decides what this machine can measure, and records it.
 
 pub mod cli;
+mod columns;
 pub mod described;
+pub mod doctor;
 pub mod event;
+mod freeze;
 pub mod host;
+mod list;
 pub mod plan;
 pub mod session;
 pub mod sys;

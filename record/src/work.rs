@@ -166,6 +166,10 @@ impl Chain {
         Ok(Chain { memory, links, position: AtomicUsize::new(start) })
     }
 
+    pub fn bytes(&self) -> usize {
+        self.links as usize * Self::LINK_BYTES
+    }
+
     fn follow(&self, rounds: u64) {
         let mut link = self.position.load(Relaxed);
         debug_assert!(self.memory.as_ptr_range().contains(&std::ptr::without_provenance(link)));

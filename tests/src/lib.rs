@@ -1,9 +1,11 @@
 //! What the end-to-end tests and the benchmarks share.
 
 mod binaries;
+mod fake;
 mod guest;
 mod needs;
 
 pub use binaries::{Run, analyze, binary, rec, report, repository};
+pub use fake::Fake;
 pub use guest::{Arch, Guest, GuestRun, static_rec};
 pub use needs::{corpus, perf, skip, tool};

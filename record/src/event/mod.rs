@@ -7,7 +7,7 @@ mod vendor;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use perf_event_open_sys::bindings::perf_event_attr;
@@ -16,8 +16,10 @@ use pmulog_format::meta::{Machine, Meaning, Role, SelfTest};
 
 pub use names::{Name, glob};
 
+use crate::described::Described;
 use crate::host::pmu::{Kind, Pmu};
-use crate::host::{Host, Root};
+use crate::host::{Host, Root, cpu_list};
+use crate::sys::Linux;
 
 /// Where knowledge of the machine and its events comes from.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -63,6 +65,12 @@ pub struct Event<'a> {
     pub self_test: Option<SelfTest>,
 }
 
+impl Sources {
+    pub fn root(&self) -> Root {
+        Root::new(self.machine.clone().unwrap_or_else(|| "/".into()))
+    }
+}
+
 impl<'a> Event<'a> {
     pub fn new(name: &str, pmu: &'a Pmu) -> Event<'a> {
         Event {
@@ -95,9 +103,8 @@ impl<'a> Event<'a> {
 impl Inventory {
     /// With `only_planning`, a machine given as a directory answers for its own kernel too.
     pub fn load(sources: &Sources, only_planning: bool) -> Result<Inventory> {
-        let mut host = Host::this();
+        let host = Host::new(sources.root(), Arc::new(Linux));
         if let Some(directory) = &sources.machine {
-            host.root = Root::new(directory);
             ensure!(host.root.has("sys"), "--machine: {} has no sys/ in it", directory.display());
         }
         let catalog = match &sources.event_table {
@@ -114,8 +121,7 @@ impl Inventory {
         let mut inventory = Inventory::new(host, catalog);
         inventory.event_lists = sources.event_list.clone();
         if only_planning && sources.machine.is_some() {
-            inventory.host.kernel =
-                std::sync::Arc::new(crate::described::Described::new(&inventory));
+            inventory.host.kernel = Arc::new(Described::new(&inventory));
         }
         Ok(inventory)
     }
@@ -124,6 +130,21 @@ impl Inventory {
         let pmus = host.root.pmus();
         let machine = host.root.machine(&pmus);
         Inventory { host, machine, pmus, catalog, event_lists: Vec::new(), listed: OnceLock::new() }
+    }
+
+    /// The CPUs that may be disturbed: those named, or else all that are not isolated.
+    pub fn usable_cpus(&self, named: Option<&[u32]>) -> Result<Vec<u32>> {
+        let online: Vec<_> = self.machine.cpus.iter().map(|cpu| cpu.cpu).collect();
+        let list = self.host.root.path("sys/devices/system/cpu/online");
+        ensure!(!online.is_empty(), "cannot read {}; is sysfs mounted?", list.display());
+        for cpu in named.unwrap_or_default() {
+            let online_list = || cpu_list::show(&online);
+            ensure!(online.contains(cpu), "CPU {cpu} is not online; those are {}", online_list());
+        }
+        let housekeeping = self.machine.cpus.iter().filter(|cpu| !cpu.isolated).map(|cpu| cpu.cpu);
+        let usable = named.map_or_else(|| housekeeping.collect(), <[u32]>::to_vec);
+        ensure!(!usable.is_empty(), "every CPU is isolated; name those to use with -C");
+        Ok(usable)
     }
 
     pub fn pmu(&self, name: &str) -> Option<&Pmu> {

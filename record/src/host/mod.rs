@@ -19,7 +19,7 @@ pub use refusal::{NO_PMU, paranoid_level_needed};
 pub use rights::Rights;
 pub use root::{Root, field};
 
-use crate::sys::{COUNT_FORMAT, Kernel, Linux, Place};
+use crate::sys::{COUNT_FORMAT, Kernel, Place};
 
 #[derive(Clone)]
 pub struct Host {
@@ -31,11 +31,6 @@ pub struct Host {
 impl Host {
     pub fn new(root: Root, kernel: Arc<dyn Kernel>) -> Host {
         Host { root, kernel, features: OnceLock::new() }
-    }
-
-    /// The machine that this process runs on.
-    pub fn this() -> Host {
-        Host::new(Root::new("/"), Arc::new(Linux))
     }
 
     /// Which newer parts of the interface the kernel has. Probed on the first call.

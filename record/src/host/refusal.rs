@@ -29,7 +29,8 @@ impl Host {
         anyhow::anyhow!("cannot open {name}{on}: {}", self.cause(attr, place, error))
     }
 
-    fn cause(&self, attr: &perf_event_attr, place: Place, error: &io::Error) -> String {
+    /// The cause, the remedy and the name of the errno.
+    pub fn cause(&self, attr: &perf_event_attr, place: Place, error: &io::Error) -> String {
         let sampled = attr.sample_period != 0;
         let (errno, cause): (_, String) = match error.raw_os_error().unwrap_or(0) {
             libc::EACCES => ("EACCES", self.denied(attr, place)),

@@ -68,7 +68,7 @@ impl Plan {
         let mut planner = Planner {
             inventory,
             request,
-            coverage: Coverage::new(request, &inventory.machine, &inventory.host.root)?,
+            coverage: Coverage::new(request, inventory)?,
             clock: Vec::new(),
             sampled: Vec::new(),
             counted: Vec::new(),

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, ensure};
 use pmulog_format::meta::{Cpu, Machine, Scope};
 
 use super::{Request, Target};
+use crate::event::Inventory;
+use crate::host::Root;
 use crate::host::pmu::{Kind, Pmu};
-use crate::host::{Root, cpu_list};
 
 pub struct Coverage<'a> {
     pub target: Target,
@@ -20,18 +21,12 @@ pub struct Coverage<'a> {
 }
 
 impl<'a> Coverage<'a> {
-    pub fn new(request: &Request, machine: &'a Machine, root: &'a Root) -> Result<Coverage<'a>> {
-        let place = &request.place;
-        let online: Vec<_> = machine.cpus.iter().map(|cpu| cpu.cpu).collect();
-        let list = root.path("sys/devices/system/cpu/online");
-        ensure!(!online.is_empty(), "cannot read {}; is sysfs mounted?", list.display());
-        for cpu in place.cpus.iter().flatten().chain(&request.witness) {
-            let online_list = || cpu_list::show(&online);
-            ensure!(online.contains(cpu), "CPU {cpu} is not online; those are {}", online_list());
+    pub fn new(request: &Request, inventory: &'a Inventory) -> Result<Coverage<'a>> {
+        let (place, machine, root) = (&request.place, &inventory.machine, &inventory.host.root);
+        let watched = inventory.usable_cpus(place.cpus.as_deref())?;
+        if let Some(cpu) = request.witness {
+            inventory.usable_cpus(Some(&[cpu])).context("--witness")?;
         }
-        let housekeeping = || machine.cpus.iter().filter(|cpu| !cpu.isolated).map(|cpu| cpu.cpu);
-        let watched = place.cpus.clone().unwrap_or_else(|| housekeeping().collect());
-        ensure!(!watched.is_empty(), "every CPU is isolated; name those to watch with -C");
         let target = if let Some(name) = &place.cgroup {
             Target::Cgroup(cgroup(name, root)?)
         } else if !place.pid.is_empty() {

@@ -2,9 +2,13 @@
 //! in `rec validate`.
 
 mod check;
+mod latency;
+mod report;
 
 use perf_event_open_sys::bindings::perf_event_attr;
 use pmulog_format::meta::SelfTest;
+
+pub use report::{Options, Validation, Verdict};
 
 use crate::event::Event;
 use crate::host::Host;
@@ -14,7 +18,6 @@ use crate::work::Chain;
 
 /// Some tens of microseconds for each event, yet enough to drown what an interrupt adds.
 const BRIEF_ROUNDS: u64 = 4000;
-const WITHIN_ANY_L1: usize = 4096;
 
 /// The attribute without anything that only sampling allows.
 pub fn counting(attr: &perf_event_attr) -> perf_event_attr {
@@ -26,9 +29,9 @@ pub fn counting(attr: &perf_event_attr) -> perf_event_attr {
 }
 
 /// The same event for user mode alone, where only the known code runs.
-fn for_known_code(event: &Event) -> perf_event_attr {
+pub fn for_known_code(event: &Event) -> perf_event_attr {
     let mut attr = counting(&event.attr);
-    if event.pmu.kind == Kind::Core {
+    if event.pmu.kind == Kind::Core || event.pmu.name == "software" {
         attr.set_exclude_user(0);
         attr.set_exclude_host(0);
         attr.set_exclude_kernel(1);
@@ -41,7 +44,7 @@ fn for_known_code(event: &Event) -> perf_event_attr {
 pub fn self_test(host: &Host, event: &Event, cpus: &[u32]) -> Option<SelfTest> {
     let meaning = event.meaning.filter(|_| event.pmu.kind == Kind::Core)?;
     let in_l1 = pmulog_format::catalog::cache_level(meaning) == Some(1);
-    let chain = in_l1.then(|| Chain::new(WITHIN_ANY_L1, None).ok()).flatten();
+    let chain = in_l1.then(|| Chain::new(latency::WITHIN_ANY_L1, None).ok()).flatten();
     let check = check::check(meaning, BRIEF_ROUNDS, &[chain.as_ref(), None, None, None])?;
     let attr = for_known_code(event);
     host.run_on(cpus, |_| {

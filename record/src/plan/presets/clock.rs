@@ -34,11 +34,7 @@ impl<'a> Planner<'a> {
             if freq || !events.is_empty() {
                 self.add_speed_counters(home, &mut events);
             }
-            let has = |meaning| {
-                events
-                    .iter()
-                    .any(|event| event.meaning == Some(meaning) && !event.failed_self_test())
-            };
+            let has = |meaning| has(&events, meaning);
             let counts_speed = has(Meaning::Aperf) && has(Meaning::Mperf)
                 || has(Meaning::Cycles) && has(Meaning::RefCycles);
             self.probe_frequency |= freq && !counts_speed;
@@ -101,31 +97,41 @@ impl<'a> Planner<'a> {
 
     /// Adds those that exist, open and find a counter.
     fn add_speed_counters(&mut self, home: &'a Pmu, events: &mut Vec<Event<'a>>) {
-        let inventory = self.inventory;
-        let registers =
-            [("aperf", Meaning::Aperf), ("mperf", Meaning::Mperf), ("tsc", Meaning::Tsc)];
-        let registers = registers.into_iter().filter_map(|(name, meaning)| {
-            Some(Event {
-                meaning: Some(meaning),
-                ..inventory.alias(inventory.pmu("msr")?, name).ok()?
-            })
-        });
-        let counters =
-            [Meaning::Cycles, Meaning::RefCycles].into_iter().filter(|_| home.kind == Kind::Core);
-        for mut event in
-            registers.chain(counters.filter_map(|meaning| inventory.preferred(meaning, home)))
+        let (inventory, request) = (self.inventory, self.request);
+        for (name, meaning) in
+            [("aperf", Meaning::Aperf), ("mperf", Meaning::Mperf), ("tsc", Meaning::Tsc)]
         {
-            if let Err(error) = self.admit(&mut event, None, Scope::Cpus) {
-                // Many CPUs have no reference cycles, and the rest share one cause.
-                if event.meaning == Some(Meaning::Aperf) {
+            let register = inventory.pmu("msr").and_then(|msr| inventory.alias(msr, name).ok());
+            let Some(mut register) = register else { continue };
+            register.meaning = Some(meaning);
+            match self.admit(&mut register, None, Scope::Cpus) {
+                Ok(()) => events.push(register),
+                Err(error) if meaning == Meaning::Aperf => {
                     self.leave_out(format!("Clock speed from counters: {error:#}"));
                 }
-            } else if self
-                .fits(&Draft::new(vec![event.clone()], Scope::Cpus, Origin::Preset), events)
-            {
-                events.push(event);
+                Err(_) => {}
+            }
+        }
+        // Where APERF and MPERF give the speed, other events have more need of the counters.
+        let others = request.presets.cache
+            || request.presets.branch
+            || !request.counting.counters.is_empty();
+        let spare = others && has(events, Meaning::Aperf) && has(events, Meaning::Mperf);
+        let times_smis = has(events, Meaning::Smi) && inventory.machine.freeze_on_smi.is_some();
+        for (meaning, wanted) in
+            [(Meaning::Cycles, times_smis || !spare), (Meaning::RefCycles, !spare)]
+        {
+            let Some(mut counter) = inventory.preferred(meaning, home).filter(|_| wanted) else {
+                continue;
+            };
+            // Many CPUs have no reference cycles, and a lack of rights has been reported already.
+            if self.admit(&mut counter, None, Scope::Cpus).is_err() {
+                continue;
+            }
+            if self.fits(&Draft::new(vec![counter.clone()], Scope::Cpus, Origin::Preset), events) {
+                events.push(counter);
             } else {
-                self.leave_out(format!("{}: {}", event.name, self.no_counter(home, events)));
+                self.leave_out(format!("{}: {}", counter.name, self.no_counter(home, events)));
             }
         }
     }
@@ -168,4 +174,8 @@ impl<'a> Planner<'a> {
             .into_iter()
             .find_map(|scope| Some(planned(&self.smi_counter(home, scope).ok()?, scope, &[cpu])))
     }
+}
+
+fn has(events: &[Event], meaning: Meaning) -> bool {
+    events.iter().any(|event| event.meaning == Some(meaning) && !event.failed_self_test())
 }
