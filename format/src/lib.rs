@@ -6,6 +6,7 @@
 pub mod catalog;
 pub mod chunk;
 mod codec;
+pub mod cpu_list;
 mod cursor;
 mod error;
 pub mod frame;

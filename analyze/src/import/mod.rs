@@ -1,6 +1,8 @@
 //! Reads each kind of input as a [`Source`]. The kind is told from the content.
 
 mod input;
+mod meaning;
+mod perf_data;
 mod source;
 mod totals;
 
@@ -8,12 +10,18 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use pmulog_format::limits;
+use xxhash_rust::xxh3::Xxh3;
 
 pub use input::Input;
+pub use perf_data::head_of_directory;
 pub use source::{
     BLOCK_VALUES, Count, Description, EmitReading, EmitSamples, Gap, Place, Reading, Source,
 };
 pub use totals::{Total, count_between, scale};
+
+/// The most events that a perf.data file or a log may have.
+const EVENT_LIMIT: usize = 1 << 14;
 
 /// What some inputs do not say themselves.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -22,10 +30,50 @@ pub struct Options {
     /// The length of each interval, for a turbostat log that does not give it
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     pub interval: Option<Duration>,
+
+    /// The processor that a log is from, such as GenuineIntel-6-6A-6, so that raw codes such as
+    /// r01d1 are understood
+    #[arg(long, value_name = "VENDOR-FAMILY-MODEL-STEPPING")]
+    pub cpu_id: Option<String>,
 }
 
 /// The recordings in one file: nearly always one.
-pub fn open(path: &Path, _options: &Options) -> Result<Vec<Box<dyn Source>>> {
-    let _input = Input::open(path)?;
+pub fn open(path: &Path, options: &Options) -> Result<Vec<Box<dyn Source>>> {
+    let head = head_of_directory(path);
+    let path = head.as_deref().unwrap_or(path);
+    let mut sources = read(Input::open(path)?, path, options)?;
+    for source in &mut sources {
+        let checkpoint = &mut source.description_mut().checkpoint;
+        let cpu_id = &mut checkpoint.machine.cpu_id;
+        *cpu_id = cpu_id.take().or_else(|| options.cpu_id.clone());
+        meaning::assign(checkpoint);
+    }
+    Ok(sources)
+}
+
+fn read(input: Input, path: &Path, _options: &Options) -> Result<Vec<Box<dyn Source>>> {
+    if perf_data::is_perf_data(&input) {
+        return Ok(vec![Box::new(perf_data::PerfData::open(input, path)?)]);
+    }
     bail!("this is not a .pmu recording, a perf.data file, or a log of perf stat or turbostat")
+}
+
+/// A name for a recording that has none: a hash of its files' sizes and of pieces from all over
+/// them, both ends included. Up to a megabyte, that is every byte.
+fn fingerprint<'a>(files: impl IntoIterator<Item = &'a Input>) -> String {
+    const PIECES: usize = 64;
+    const PIECE_BYTES: usize = 16 << 10;
+    let mut hash = Xxh3::new();
+    for file in files {
+        hash.update(&(file.len() as u64).to_le_bytes());
+        for part in file.chunks(file.len().div_ceil(PIECES).max(1)) {
+            hash.update(&part[..part.len().min(PIECE_BYTES)]);
+        }
+        hash.update(&file[file.len().saturating_sub(PIECE_BYTES)..]);
+    }
+    format!("{:016x}", hash.digest())
+}
+
+fn cpu_number(number: u64) -> Result<u32> {
+    Ok(limits::check("a CPU's number", number, limits::CPUS - 1)? as u32)
 }

@@ -105,6 +105,9 @@ pub struct Count {
     pub delta: Option<u64>,
     pub enabled_ns: Option<u64>,
     pub running_ns: Option<u64>,
+    /// The share of the interval for which it ran, from 0 to 1, where the input gives that and no
+    /// times.
+    pub coverage: Option<f64>,
     /// In the event's unit, scaled to the whole interval. `None` if it never ran or is not
     /// supported, or if the counter was reset.
     pub value: Option<f64>,

@@ -26,7 +26,8 @@ pub fn count_between(index: u32, event: &Event, before: Total, now: Total) -> Co
         (Some(delta), Some(enabled), Some(running)) => scale(delta, enabled, running),
         _ => None,
     };
-    Count { event: index, delta, enabled_ns, running_ns, value: value.map(|value| value * unit) }
+    let value = value.map(|value| value * unit);
+    Count { event: index, delta, enabled_ns, running_ns, coverage: None, value }
 }
 
 /// A count over the whole of the time that it was enabled; `None` if it never ran.

@@ -1,6 +1,5 @@
 //! The machine: its files under a root that tests can move, and its kernel behind a seam.
 
-pub mod cpu_list;
 mod features;
 mod machine;
 pub mod pmu;
@@ -15,6 +14,7 @@ use std::sync::{Arc, OnceLock};
 use perf_event_open_sys::bindings::perf_event_attr;
 
 pub use features::Features;
+pub use pmulog_format::cpu_list;
 pub use refusal::{NO_PMU, paranoid_level_needed};
 pub use rights::Rights;
 pub use root::{Root, field};

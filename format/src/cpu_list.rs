@@ -1,24 +1,36 @@
 //! The kernel's spelling of a set of CPUs: `0-63,72-127`.
 
-use anyhow::{Context, Result, ensure};
+use crate::limits;
 
-/// Far above the kernel's own limit of 8,192; it bounds what a mistyped range allocates.
-const CPU_LIMIT: u32 = 1 << 16;
+#[derive(Debug, thiserror::Error)]
+pub enum ListError {
+    #[error("`{0}` is not a CPU number; write a list like 0-3,8")]
+    NotACpu(String),
+    #[error("the range `{0}` runs backwards")]
+    Backwards(String),
+}
 
 /// The CPUs, ascending and without repeats.
-pub fn parse(text: &str) -> Result<Vec<u32>> {
+pub fn parse(text: &str) -> Result<Vec<u32>, ListError> {
     let number = |word: &str| {
-        let cpu = word.trim().parse().ok().filter(|&cpu: &u32| cpu < CPU_LIMIT);
-        cpu.with_context(|| format!("`{word}` is not a CPU number; write a list like 0-3,8"))
+        let cpu = word.trim().parse().ok().filter(|&cpu: &u32| (cpu as usize) < limits::CPUS);
+        cpu.ok_or_else(|| ListError::NotACpu(word.into()))
     };
-    let mut cpus = std::collections::BTreeSet::new();
+    let mut ranges = Vec::new();
     for range in text.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let (first, last) = (number(first)?, number(last)?);
-        ensure!(first <= last, "the range `{range}` runs backwards");
-        cpus.extend(first..=last);
+        if first > last {
+            return Err(ListError::Backwards(range.into()));
+        }
+        ranges.push((first, last));
     }
-    Ok(cpus.into_iter().collect())
+    ranges.sort_unstable();
+    let mut cpus = Vec::new();
+    for (first, last) in ranges {
+        cpus.extend(cpus.last().map_or(first, |&taken| first.max(taken + 1))..=last);
+    }
+    Ok(cpus)
 }
 
 /// The inverse of [`parse`].
