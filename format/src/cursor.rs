@@ -66,6 +66,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Unsigned LEB128.
+    #[inline]
     pub fn varint(&mut self) -> Result<u64> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
@@ -96,7 +97,8 @@ impl<'a> Cursor<'a> {
     }
 }
 
-pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
+#[inline]
+pub fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;

@@ -16,6 +16,6 @@ pub mod perf;
 pub mod symbols;
 mod writer;
 
-pub use cursor::Cursor;
+pub use cursor::{Cursor, put_varint};
 pub use error::{Error, Result};
 pub use writer::Encoder;

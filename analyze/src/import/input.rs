@@ -49,6 +49,16 @@ impl Input {
         let _only_advice =
             unsafe { self.0.unchecked_advise_range(UncheckedAdvice::DontNeed, start, end - start) };
     }
+
+    /// For a reader that goes from start to end: releases each stretch as `step` leaves it.
+    #[inline]
+    pub fn release_behind(&self, step: Range<usize>) {
+        const STRETCH_BYTES: usize = 4 << 20;
+        let [start, end] = [step.start, step.end].map(|at| at - at % STRETCH_BYTES);
+        if start < end {
+            self.release(start..end);
+        }
+    }
 }
 
 impl Deref for Input {

@@ -1,7 +1,7 @@
 //! Works out what each event measures, so that reports find it under any name.
 
 use pmulog_format::catalog::{Clues, generic, identify, is_core_pmu};
-use pmulog_format::meta::{Checkpoint, Event, Meaning};
+use pmulog_format::meta::{Checkpoint, Event, Meaning, Role};
 use pmulog_format::perf::Attr;
 
 /// The edge, invert and counter-mask bits of an x86 event, which change what it counts.
@@ -11,25 +11,34 @@ const FILTER_MODIFIERS: [&str; 6] = ["c", "cmask", "i", "inv", "e", "edge"];
 
 pub fn assign(checkpoint: &mut Checkpoint) {
     let cpu_id = checkpoint.machine.cpu_id.as_deref();
-    for event in checkpoint.events.iter_mut().filter(|event| event.meaning.is_none()) {
+    let is_open = |event: &&mut Event| event.meaning.is_none() && event.role != Role::Gauge;
+    for event in checkpoint.events.iter_mut().filter(is_open) {
         event.meaning = meaning(event, cpu_id);
     }
 }
 
+/// What a name means on any processor.
+pub fn of_name(name: &str) -> Option<Meaning> {
+    meaning(&Event { name: name.into(), ..Event::default() }, None)
+}
+
 fn meaning(event: &Event, cpu_id: Option<&str>) -> Option<Meaning> {
     let attr = (!event.attr.is_empty()).then(|| Attr::parse(&event.attr));
-    let pmu = event.pmu.as_deref();
+    // `perf stat -A` and `--no-merge` write `cycles [cpu]`.
+    let tagged = event.name.strip_suffix(']').and_then(|name| name.split_once(" ["));
+    let name = tagged.map_or(&event.name[..], |(name, _)| name);
+    let pmu = event.pmu.as_deref().or(tagged.map(|(_, pmu)| pmu));
     let is_x86 = cpu_id.is_some_and(|id| id.contains('-'));
-    let spelt = || x86_code(&event.name).filter(|_| is_x86).map(|config| (generic::RAW, config));
+    let spelt = || x86_code(name).filter(|_| is_x86).map(|config| (generic::RAW, config));
     let code = attr.map(|attr| (attr.pmu_type, attr.config)).or_else(spelt);
     let filtered = code.is_some_and(|(type_, config)| {
         let is_raw = type_ >= generic::RAW && pmu.is_none_or(is_core_pmu);
         is_x86 && is_raw && config & X86_FILTER_BITS != 0
     });
-    if filtered || has_filter_modifier(&event.name) {
+    if filtered || has_filter_modifier(name) {
         return None;
     }
-    identify(Clues { cpu_id, pmu, name: &event.name, code }).map(|identity| identity.meaning)
+    identify(Clues { cpu_id, pmu, name, code }).map(|identity| identity.meaning)
 }
 
 fn has_filter_modifier(name: &str) -> bool {
@@ -66,6 +75,7 @@ mod tests {
         for (name, expected) in [
             ("cycles:D", Some(Meaning::Cycles)),
             ("cpu_core/cpu-cycles/", Some(Meaning::Cycles)),
+            ("cycles [cpu]", Some(Meaning::Cycles)),
             ("msr/aperf/", Some(Meaning::Aperf)),
             ("r01d1", Some(Meaning::L1Hits)),
             ("cpu/event=0xd1,umask=0x1/u", Some(Meaning::L1Hits)),

@@ -1,6 +1,7 @@
 //! Reads each kind of input as a [`Source`]. The kind is told from the content.
 
 mod input;
+mod log;
 mod meaning;
 mod perf_data;
 mod source;
@@ -9,7 +10,7 @@ mod totals;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use pmulog_format::limits;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -22,6 +23,10 @@ pub use totals::{Total, count_between, scale};
 
 /// The most events that a perf.data file or a log may have.
 const EVENT_LIMIT: usize = 1 << 14;
+
+/// How compressed files begin, and what expands each.
+const COMPRESSED: [(&[u8], &str); 4] =
+    [(b"\x1f\x8b", "gzip"), (b"\x28\xb5\x2f\xfd", "zstd"), (b"\xfd7zXZ", "xz"), (b"BZh9", "bzip2")];
 
 /// What some inputs do not say themselves.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -51,11 +56,22 @@ pub fn open(path: &Path, options: &Options) -> Result<Vec<Box<dyn Source>>> {
     Ok(sources)
 }
 
-fn read(input: Input, path: &Path, _options: &Options) -> Result<Vec<Box<dyn Source>>> {
+fn read(input: Input, path: &Path, options: &Options) -> Result<Vec<Box<dyn Source>>> {
     if perf_data::is_perf_data(&input) {
         return Ok(vec![Box::new(perf_data::PerfData::open(input, path)?)]);
     }
-    bail!("this is not a .pmu recording, a perf.data file, or a log of perf stat or turbostat")
+    ensure!(!input.is_empty(), "this file is empty");
+    if let Some((_, tool)) = COMPRESSED.iter().find(|(magic, _)| input.starts_with(magic)) {
+        bail!("this file is compressed: use `{tool} -dc FILE | analyze -`");
+    }
+    // Text has no three zero bytes in a row, even in UTF-16.
+    let is_text = !input[..input.len().min(1024)].windows(3).any(|bytes| bytes == [0; 3]);
+    let logs = if is_text { log::read(&input, options)? } else { Vec::new() };
+    ensure!(
+        !logs.is_empty(),
+        "this is not a .pmu recording, a perf.data file, or a log of perf stat or turbostat"
+    );
+    Ok(logs)
 }
 
 /// A name for a recording that has none: a hash of its files' sizes and of pieces from all over

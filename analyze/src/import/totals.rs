@@ -42,7 +42,7 @@ pub fn scale(delta: u64, enabled_ns: u64, running_ns: u64) -> Option<f64> {
 
 /// How far a counter moved. One that went down either wrapped at a width that hardware has, from
 /// near the top to near the bottom, or was reset, and then nobody knows.
-fn advance(before: u64, now: u64) -> Option<u64> {
+pub(super) fn advance(before: u64, now: u64) -> Option<u64> {
     now.checked_sub(before).or_else(|| {
         let mask =
             [32, 48, 64].map(|bits| u64::MAX >> (64 - bits)).into_iter().find(|&m| before <= m)?;

@@ -3,6 +3,8 @@
 //! As in perf, one such record is a sample of each event whose counter has moved, and its period is
 //! how far the counter moved.
 
+use std::collections::hash_map::Entry;
+
 use anyhow::Result;
 use pmulog_format::chunk::{Field, Fields, Samples};
 use pmulog_format::perf::{Attr, Record, SampleDecoder, read_format, sample_type};
@@ -45,9 +47,9 @@ impl GroupReads {
         mut sample: impl FnMut(usize, u64) -> Result<()>,
     ) -> Result<()> {
         let attr = &events.attrs[leader];
-        if !self.decoders.contains_key(&leader) {
+        if let Entry::Vacant(unset) = self.decoders.entry(leader) {
             let wanted = Fields::of(&[Field::Task, Field::ReadId, Field::ReadValue]);
-            self.decoders.insert(leader, SampleDecoder::new(attr, wanted)?);
+            unset.insert(SampleDecoder::new(attr, wanted)?);
         }
         self.row.clear();
         if self.decoders[&leader].decode(record, &mut self.row).is_err() {
