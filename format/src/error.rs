@@ -18,6 +18,8 @@ pub enum Error {
     TooNew(String),
     #[error("zstd: {0}")]
     Zstd(#[from] std::io::Error),
+    #[error("{0}")]
+    Io(std::io::Error),
     #[error("metadata: {0}")]
     Json(#[from] serde_json::Error),
     #[error("ELF: {0}")]

@@ -14,6 +14,7 @@ pub mod limits;
 pub mod meta;
 pub mod perf;
 pub mod symbols;
+mod vector;
 mod writer;
 
 pub use cursor::{Cursor, put_varint};

@@ -16,6 +16,7 @@ pub use stalls::Stall;
 
 use crate::Result;
 use crate::frame::Kind;
+use crate::vector::widely;
 
 /// What [`crate::Encoder`] can put in a frame.
 pub trait Chunk {
@@ -30,7 +31,8 @@ pub trait Chunk {
 }
 
 fn range(times: impl Iterator<Item = u64>) -> (u64, u64) {
-    let (first, last) = times.fold((u64::MAX, 0), |(low, high), t| (low.min(t), high.max(t)));
+    let widen = |(low, high): (u64, u64), time| (low.min(time), high.max(time));
+    let (first, last) = widely(|| times.fold((u64::MAX, 0), widen));
     (first.min(last), last)
 }
 

@@ -4,13 +4,26 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::io;
 
-use zstd::zstd_safe::{self, DCtx};
+use zstd::zstd_safe::{self, CCtx, CParameter, DCtx};
 
 use super::Packer;
 use crate::cursor::{put_counted, put_varint};
 use crate::{Cursor, Result, limits};
 
-const ZSTD_LEVEL: i32 = 1;
+pub(super) struct Compressor(CCtx<'static>);
+
+impl Default for Compressor {
+    /// Byte planes are full of short matches by chance, which cost more than their literals. So
+    /// only long ones are sought, in a table that is small enough to be warm at once.
+    fn default() -> Self {
+        use CParameter::*;
+        let mut context = CCtx::default();
+        for parameter in [CompressionLevel(1), MinMatch(7), HashLog(11)] {
+            context.set_parameter(parameter).expect("it is within zstd's bounds");
+        }
+        Compressor(context)
+    }
+}
 
 thread_local! {
     static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::default();
@@ -25,7 +38,7 @@ impl Packer {
         limits::check("a block's size", bytes.len() as u64, limits::PAYLOAD_BYTES)?;
         self.compressed.clear();
         self.compressed.reserve(zstd_safe::compress_bound(bytes.len()));
-        self.zstd.compress(&mut self.compressed, bytes, ZSTD_LEVEL).map_err(zstd_error)?;
+        self.zstd.0.compress2(&mut self.compressed, bytes).map_err(zstd_error)?;
         put_varint(out, bytes.len() as u64);
         put_counted(
             out,

@@ -2,6 +2,7 @@
 
 use super::{Packer, planes};
 use crate::cursor::put_varint;
+use crate::vector::{fill, widely};
 use crate::{Cursor, Result};
 
 fn zigzag(value: u64) -> u64 {
@@ -32,12 +33,11 @@ impl Packer {
         put_varint(out, first);
         put_varint(out, zigzag(step));
         let mut residuals = std::mem::take(&mut self.residuals);
-        residuals.clear();
-        residuals.push(0);
-        let pairs = values[1..].iter().zip(values);
-        residuals
-            .extend(pairs.map(|(v, before)| zigzag(v.wrapping_sub(*before).wrapping_sub(step))));
-        self.planes(&residuals, out)?;
+        residuals.resize(residuals.len().max(values.len()), 0);
+        let residual =
+            |(v, before): (&u64, &u64)| zigzag(v.wrapping_sub(*before).wrapping_sub(step));
+        widely(|| fill(&mut residuals[1..], values[1..].iter().zip(values).map(residual)));
+        self.planes(&residuals[..values.len()], out)?;
         self.residuals = residuals;
         Ok(())
     }

@@ -3,6 +3,8 @@
 //! The encoder remembers literals in a small direct-mapped cache and writes one again after it was
 //! evicted. That costs a few bytes, and keeps the lookup within the processor's cache.
 
+use std::hint::select_unpredictable;
+
 use super::{Packer, delta, planes};
 use crate::cursor::put_varint;
 use crate::{Cursor, Result, limits};
@@ -13,6 +15,7 @@ const CACHE_BITS: u32 = 13;
 pub(super) struct Scratch {
     /// A literal's number, counted from 1; 0 in an empty slot.
     cache: Vec<u32>,
+    /// By number, so the first is no literal.
     literals: Vec<u64>,
     references: Vec<u64>,
 }
@@ -23,21 +26,22 @@ impl Packer {
         let Scratch { cache, literals, references } = &mut scratch;
         cache.clear();
         cache.resize(1 << CACHE_BITS, 0);
-        literals.clear();
-        references.clear();
-        references.extend(values.iter().map(|&value| {
+        literals.resize(literals.len().max(values.len() + 1), 0);
+        references.resize(references.len().max(values.len()), 0);
+        let (mut count, cache) = (0, &mut cache[..1 << CACHE_BITS]);
+        // Without a branch: whether a value is known is as good as random.
+        for (reference, &value) in references.iter_mut().zip(values) {
             let hash = value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS);
-            let slot = &mut cache[hash as usize];
-            if literals.get((*slot as usize).wrapping_sub(1)) == Some(&value) {
-                return u64::from(*slot);
-            }
-            literals.push(value);
-            *slot = literals.len() as u32;
-            0
-        }));
-        put_varint(out, literals.len() as u64);
-        self.deltas(literals, out)?;
-        self.planes(references, out)?;
+            let number = cache[hash as usize];
+            let is_known = (number != 0) & (literals[number as usize] == value);
+            literals[count as usize + 1] = value;
+            count += u32::from(!is_known);
+            cache[hash as usize] = select_unpredictable(is_known, number, count);
+            *reference = select_unpredictable(is_known, number, 0).into();
+        }
+        put_varint(out, count.into());
+        self.deltas(&literals[1..=count as usize], out)?;
+        self.planes(&references[..values.len()], out)?;
         self.dictionary = scratch;
         Ok(())
     }

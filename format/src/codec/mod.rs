@@ -9,6 +9,7 @@ mod stacks;
 pub(crate) use blob::read_blob;
 
 use crate::cursor::put_varint;
+use crate::vector::widely;
 use crate::{Cursor, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,9 +37,10 @@ impl Codec {
 /// The encoding side, with buffers that are reused from column to column.
 #[derive(Default)]
 pub(crate) struct Packer {
-    zstd: zstd::zstd_safe::CCtx<'static>,
+    zstd: blob::Compressor,
     compressed: Vec<u8>,
     plane: Vec<u8>,
+    /// The first is always 0.
     residuals: Vec<u64>,
     dictionary: dictionary::Scratch,
     stacks: stacks::Scratch,
@@ -50,7 +52,7 @@ impl Packer {
         let first = values.first().copied().unwrap_or(0);
         // Whole blocks, so that the comparison is vectorised and still stops early.
         let differs = |block: &[u64]| block.iter().fold(0, |bits, v| bits | (v ^ first)) != 0;
-        if !values.chunks(64).any(differs) {
+        if !widely(|| values.chunks(256).any(differs)) {
             put_varint(out, first);
             return Ok(Codec::Constant);
         }

@@ -4,17 +4,18 @@
 //! that are all zero are left out.
 
 use super::{Packer, read_blob};
+use crate::vector::{fill, widely};
 use crate::{Cursor, Result};
 
 impl Packer {
     pub(super) fn planes(&mut self, values: &[u64], out: &mut Vec<u8>) -> Result<()> {
-        let used = values.iter().fold(0, |bits, value| bits | value).to_le_bytes();
+        let used = widely(|| values.iter().fold(0, |bits, value| bits | value)).to_le_bytes();
         let present = (0..8).filter(|&plane| used[plane] != 0);
         out.push(present.clone().fold(0, |mask, plane| mask | 1 << plane));
         let mut bytes = std::mem::take(&mut self.plane);
+        bytes.resize(values.len(), 0);
         for plane in present {
-            bytes.clear();
-            bytes.extend(values.iter().map(|value| (value >> (8 * plane)) as u8));
+            widely(|| fill(&mut bytes, values.iter().map(|value| (value >> (8 * plane)) as u8)));
             self.blob(&bytes, out)?;
         }
         self.plane = bytes;

@@ -20,6 +20,15 @@ fn usual_opening(ip: u64) -> [u64; 2] {
     [if (ip as i64) < 0 { CONTEXT_KERNEL } else { CONTEXT_USER }, ip]
 }
 
+fn shared_ending(this: &[u64], that: &[u64]) -> usize {
+    const BLOCK: usize = 4;
+    let blocks =
+        this.as_rchunks::<BLOCK>().1.iter().rev().zip(that.as_rchunks::<BLOCK>().1.iter().rev());
+    let whole = BLOCK * blocks.take_while(|(this, that)| this == that).count();
+    let rest = this[..this.len() - whole].iter().rev().zip(that[..that.len() - whole].iter().rev());
+    whole + rest.take_while(|(this, that)| this == that).count()
+}
+
 impl Packer {
     /// `depths` must add up to the length of `frames`. `ips` may be empty.
     pub fn stacks(
@@ -38,8 +47,7 @@ impl Packer {
             (chain, rest) = rest.split_at(depth as usize);
             let opened = ips.get(row).and_then(|&ip| chain.strip_prefix(&usual_opening(ip)));
             let body = opened.unwrap_or(chain);
-            let pairs = body.iter().rev().zip(before.iter().rev());
-            let fresh = body.len() - pairs.take_while(|(this, that)| this == that).count();
+            let fresh = body.len() - shared_ending(body, before);
             scratch.shapes.push((fresh as u64) << 1 | u64::from(opened.is_some()));
             scratch.fresh.extend_from_slice(&body[..fresh]);
             before = chain;

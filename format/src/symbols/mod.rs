@@ -4,11 +4,14 @@
 //! tables from binaries that it finds. Names are kept mangled.
 
 mod elf;
+mod sieve;
 
-use std::cmp::Reverse;
-use std::ops::Range;
+use std::io::{self, BufRead};
 
 use serde::{Deserialize, Serialize};
+
+pub use sieve::Wanted;
+use sieve::{Candidate, Sieve, settle};
 
 /// The `path` of the table that names the kernel's and its modules' addresses.
 pub const KERNEL: &str = "[kernel.kallsyms]";
@@ -48,37 +51,34 @@ pub struct Symbol {
     pub name: String,
 }
 
-/// A symbol as its source gives it. Without a size it reaches to the next one, or to `limit`.
-struct Candidate<'a> {
-    address: u64,
-    size: u64,
-    limit: u64,
-    /// Among aliases, the lowest wins: global, then local, then weak.
-    binding: u8,
-    name: &'a [u8],
-}
-
 impl SymbolTable {
     /// From the text of `/proc/kallsyms`. It is empty if the kernel hid the addresses.
     pub fn from_kallsyms(text: &[u8]) -> SymbolTable {
-        // The last symbol of a module would otherwise swallow whatever lies before the next one.
-        const LONGEST_BYTES: u64 = 1 << 20;
-        let candidates = text.split(|&byte| byte == b'\n').filter_map(|line| {
-            let mut words = line.split(u8::is_ascii_whitespace);
-            let address = hexadecimal(words.next()?).filter(|&address| address != 0)?;
-            let binding = match words.next()? {
-                b"a" | b"A" => return None,
-                b"w" | b"W" => 2,
-                kind => u8::from(kind.first()?.is_ascii_lowercase()),
-            };
-            let limit = address.saturating_add(LONGEST_BYTES);
-            Some(Candidate { address, size: 0, limit, binding, name: words.next()? })
-        });
-        SymbolTable {
-            path: KERNEL.into(),
-            symbols: settle(candidates.collect(), &Wanted::all()),
-            ..Self::default()
+        SymbolTable::sift_kallsyms(text, &Wanted::all()).expect("a slice can always be read")
+    }
+
+    /// The same, holding no more in memory than what is wanted.
+    pub fn sift_kallsyms(mut kallsyms: impl BufRead, wanted: &Wanted) -> io::Result<SymbolTable> {
+        let (mut sieve, mut line, mut image_start) = (Sieve::new(wanted), Vec::new(), None);
+        while kallsyms.read_until(b'\n', &mut line)? > 0 {
+            if let Some(candidate) = kernel_symbol(&line) {
+                let (address, is_in_image) = (candidate.address, !line.contains(&b'['));
+                if candidate.name == b"_stext" {
+                    image_start = Some(address);
+                }
+                if address != 0 {
+                    sieve.offer(candidate);
+                }
+                // The kernel is slow to make this text. Its own image comes first, in order.
+                let is_past = |start| start == 0 || wanted.lies_within(start..address);
+                if is_in_image && image_start.is_some_and(is_past) {
+                    break;
+                }
+            }
+            line.clear();
         }
+        let symbols = settle(sieve.kept(), wanted);
+        Ok(SymbolTable { path: KERNEL.into(), symbols, ..Self::default() })
     }
 
     /// From the text of `/tmp/perf-PID.map`: address, size and name. A later line replaces an
@@ -128,58 +128,20 @@ impl SymbolTable {
     }
 }
 
-/// The addresses, of the file's own, whose symbols are of interest.
-pub struct Wanted(Vec<Range<u64>>);
-
-impl Wanted {
-    pub fn new(ranges: impl IntoIterator<Item = Range<u64>>) -> Wanted {
-        let mut ranges: Vec<_> = ranges.into_iter().collect();
-        ranges.sort_unstable_by_key(|range| range.start);
-        ranges.dedup_by(|later, kept| {
-            let overlaps = later.start <= kept.end;
-            if overlaps {
-                kept.end = kept.end.max(later.end);
-            }
-            overlaps
-        });
-        Wanted(ranges)
-    }
-
-    fn all() -> Wanted {
-        Wanted::new(std::iter::once(0..u64::MAX))
-    }
-
-    fn touches(&self, address: u64, size: u64) -> bool {
-        let next = self.0.get(self.0.partition_point(|range| range.end <= address));
-        next.is_some_and(|range| range.start < address.saturating_add(size))
-    }
-}
-
 fn hexadecimal(word: &[u8]) -> Option<u64> {
     u64::from_str_radix(str::from_utf8(word).ok()?.trim_start_matches("0x"), 16).ok()
 }
 
-/// Picks one name for each address, drops labels inside functions, and gives the rest a size.
-fn settle(mut candidates: Vec<Candidate>, wanted: &Wanted) -> Vec<Symbol> {
-    candidates.sort_by(|a, b| {
-        let rank = |c: &Candidate| {
-            let underscores = c.name.iter().take_while(|&&byte| byte == b'_').count();
-            (c.size == 0, c.binding, underscores, Reverse(c.name.len()))
-        };
-        a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b)))
-    });
-    candidates.dedup_by(|later, kept| {
-        later.address == kept.address || later.size == 0 && later.address - kept.address < kept.size
-    });
-    let symbol = |(index, candidate): (usize, &Candidate)| {
-        let next = candidates.get(index + 1).map_or(u64::MAX, |next| next.address);
-        let reach = next.min(candidate.limit).saturating_sub(candidate.address);
-        let size = if candidate.size == 0 { reach } else { candidate.size };
-        wanted.touches(candidate.address, size).then(|| Symbol {
-            address: candidate.address,
-            size,
-            name: String::from_utf8_lossy(candidate.name).into_owned(),
-        })
+fn kernel_symbol(line: &[u8]) -> Option<Candidate<Vec<u8>>> {
+    // The last symbol of a module would otherwise swallow whatever lies before the next one.
+    const LONGEST_BYTES: u64 = 1 << 20;
+    let mut words = line.split(u8::is_ascii_whitespace);
+    let address = hexadecimal(words.next()?)?;
+    let binding = match words.next()? {
+        b"a" | b"A" => return None,
+        b"w" | b"W" => 2,
+        kind => u8::from(kind.first()?.is_ascii_lowercase()),
     };
-    candidates.iter().enumerate().filter_map(symbol).collect()
+    let limit = address.saturating_add(LONGEST_BYTES);
+    Some(Candidate { address, size: 0, limit, binding, name: words.next()?.to_vec() })
 }

@@ -21,8 +21,6 @@ use super::tasks::Tasks;
 use super::triggers::Triggers;
 use super::{Options, os};
 
-/// Records are decoded this many bytes at a time, which is more than the largest one.
-const BATCH_BYTES: usize = 128 << 10;
 /// A chunk is sealed at this many values: enough to compress well, and few enough to stay in cache.
 const SEAL_VALUES: usize = 1 << 17;
 const SEAL_ROWS: usize = 1 << 14;
@@ -110,6 +108,11 @@ impl Journal {
         })
     }
 
+    /// A short-lived binary must be opened before it is deleted.
+    pub fn wants_mappings_promptly(&self) -> bool {
+        self.touched.is_some()
+    }
+
     /// The nodes of pages must be asked for while their processes live.
     pub fn wants_samples_promptly(&self) -> bool {
         self.pages.is_some()
@@ -121,22 +124,18 @@ impl Journal {
 
     /// Takes the samples that come next in `input`, up to a record of another kind.
     pub fn add_samples(&mut self, event: u32, cpu: u32, input: &mut Cursor) -> Result<()> {
-        while let Some(stream) = &mut self.streams[event as usize] {
-            let samples = &mut stream.unsealed;
-            let (batch, first_row) = (input.rest().len().min(BATCH_BYTES), samples.rows);
-            let taken = stream.decoder.decode_run(&input.rest()[..batch], samples)?;
-            if input.take(taken as u64)?.is_empty() {
-                break;
-            }
-            let rows = samples.rows;
-            samples[Field::Cpu].resize(rows, cpu.into());
-            if let Some(pages) = &mut self.pages {
-                pages.locate(samples, first_row);
-            }
-            if samples.values() >= SEAL_VALUES {
-                self.seal_samples(event)?;
-                self.seal_rest()?;
-            }
+        let Some(stream) = &mut self.streams[event as usize] else { return Ok(()) };
+        let samples = &mut stream.unsealed;
+        let first_row = samples.rows;
+        input.take(stream.decoder.decode_run(input.rest(), samples)? as u64)?;
+        let rows = samples.rows;
+        samples[Field::Cpu].resize(rows, cpu.into());
+        if let Some(pages) = &mut self.pages {
+            pages.locate(samples, first_row);
+        }
+        if samples.values() >= SEAL_VALUES {
+            self.seal_samples(event)?;
+            self.seal_rest()?;
         }
         Ok(())
     }

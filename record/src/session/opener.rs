@@ -51,11 +51,13 @@ impl<'a> Opener<'a> {
             tids.dedup();
             tids
         };
+        for pid in pids {
+            ensure!(tasks::is_running(*pid), "there is no process {pid}, or it has exited");
+        }
         let mut tries = 0;
         loop {
             tries += 1;
             let tids = threads();
-            ensure!(pids.is_empty() || !tids.is_empty(), "the process has exited");
             reserve_descriptors(groups, tids.len())?;
             let mut opened = Vec::new();
             for &group in groups {

@@ -81,9 +81,10 @@ impl Recorder<'_> {
         pids: &[u32],
     ) -> Result<Ending> {
         let interval_ns = self.journal.checkpoint.interval_ns;
-        // A short-lived binary must be caught before it is deleted, and a witness can be talkative.
-        let is_hurried =
-            events.carry(Content::Sideband) || self.witness.is_some() || !pids.is_empty();
+        let is_hurried = events.carry(Content::Sideband) && self.journal.wants_mappings_promptly()
+            || self.journal.wants_samples_promptly()
+            || self.witness.is_some()
+            || !pids.is_empty();
         let mut glance = Beat::every(is_hurried.then_some(50 * MILLISECOND));
         let mut poll = Beat::every(interval_ns.filter(|_| events.have_polled_counters()));
         let mut flush = Beat::every(Some(500 * MILLISECOND));

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
+use std::hint::black_box;
 use std::io;
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,6 +17,10 @@ use super::os;
 
 const HEAD: usize = offset_of!(perf_event_mmap_page, data_head);
 const TAIL: usize = offset_of!(perf_event_mmap_page, data_tail);
+
+/// Records are passed on, and their room freed, this many bytes at a time. The largest one fits.
+const BATCH_BYTES: usize = 64 << 10;
+const CACHE_LINE_BYTES: usize = 64;
 
 pub struct Ring {
     /// A control page, then the data.
@@ -64,7 +69,7 @@ impl Ring {
         let head = head.min(self.head());
         let data = self.map.as_ptr().wrapping_add(self.map.len() - self.data_bytes);
         while self.tail < head {
-            let unread = ((head - self.tail) as usize).min(self.data_bytes);
+            let unread = ((head - self.tail) as usize).min(self.data_bytes).min(BATCH_BYTES);
             let start = self.tail as usize & (self.data_bytes - 1);
             let before_end = unread.min(self.data_bytes - start);
             // SAFETY: both parts lie in the data pages and between tail and head, where the kernel
@@ -75,6 +80,9 @@ impl Ring {
                     std::slice::from_raw_parts(data, unread - before_end),
                 )
             };
+            // Another CPU wrote these lines. Fetching them all at once overlaps the waits, which a
+            // walk from header to header would take one by one.
+            black_box(first.chunks(CACHE_LINE_BYTES).fold(0, |bits, line| bits | line[0]));
             // Records are multiples of eight bytes, so a header never straddles.
             let size = usize::from(u16::from_le_bytes([first[6], first[7]]));
             self.tail += if size <= first.len() {

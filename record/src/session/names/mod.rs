@@ -4,7 +4,6 @@
 //! region that has lately held it, and time is left to the reader.
 
 mod binary;
-mod kernel;
 mod tables;
 
 use std::sync::Arc;

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use pmulog_format::symbols::{SymbolTable, Wanted};
 
 use super::binary::VDSO;
-use super::{Binary, DATA_BLOCK_BYTES, Spot, Touched, kernel};
+use super::{Binary, DATA_BLOCK_BYTES, Spot, Touched};
 use crate::session::os;
 
 /// One build, which may have been found under several paths.
@@ -37,10 +38,16 @@ impl Touched {
     }
 }
 
+/// A return address is named by the instruction before it.
+fn around_code(address: u64) -> Range<u64> {
+    address.saturating_sub(1)..address.saturating_add(1)
+}
+
 fn kernel_table(addresses: Vec<u64>) -> Result<SymbolTable> {
     let read = || {
         let kallsyms = BufReader::with_capacity(1 << 16, File::open("/proc/kallsyms")?);
-        let table = kernel::table(kallsyms, &addresses)?;
+        let wanted = Wanted::new(addresses.into_iter().map(around_code));
+        let table = SymbolTable::sift_kallsyms(kallsyms, &wanted)?;
         ensure!(!table.symbols.is_empty(), "kernel.kptr_restrict hides them from this user");
         Ok(table)
     };
@@ -71,8 +78,7 @@ impl Build {
             let address = spot.distance.wrapping_sub(bias(spot)?);
             Some(match spot.is_data {
                 true => address..address.saturating_add(DATA_BLOCK_BYTES),
-                // A return address is named by the instruction before it.
-                false => address.saturating_sub(1)..address.saturating_add(1),
+                false => around_code(address),
             })
         }))
     }

@@ -46,14 +46,16 @@ impl Files {
     /// `fresh_name` serves where the user named no file.
     pub fn open(options: &Options, fresh_name: &str) -> Result<Files> {
         let path = options.output.as_deref().unwrap_or(Path::new(fresh_name));
-        Files::at(path, options, fresh_name)
-            .with_context(|| format!("cannot write {}", path.display()))
+        let (files, shown) = if path == Path::new("-") {
+            let (shown, stdout) = (Path::new("standard output"), io::stdout());
+            (Files::stream(stdout.as_fd().try_clone_to_owned()?.into(), shown, options), shown)
+        } else {
+            (Files::at(path, options, fresh_name), path)
+        };
+        files.with_context(|| format!("cannot write {}", shown.display()))
     }
 
     fn at(path: &Path, options: &Options, fresh_name: &str) -> Result<Files> {
-        if path == Path::new("-") {
-            return Files::stream(io::stdout().as_fd().try_clone_to_owned()?.into(), path, options);
-        }
         let Place { directory, name, occupant } = place::find(path)?;
         if let Some(occupant) = occupant {
             let found = occupant.metadata()?;
@@ -143,7 +145,10 @@ impl Folder {
     fn check(&self) -> Result<()> {
         let name = self.next_name();
         match fs::symlink_metadata(self.path(&name)) {
-            Ok(_) if !self.force => bail!("{} exists: use --force to replace it", name.display()),
+            Ok(_) if !self.force => {
+                let which = if self.number.is_some() { &name } else { OsStr::new("it") };
+                bail!("{} exists: use --force to replace it", which.display())
+            }
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
             _ => {}
         }
