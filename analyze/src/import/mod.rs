@@ -4,14 +4,16 @@ mod input;
 mod log;
 mod meaning;
 mod perf_data;
+mod pmu;
 mod source;
+mod text_file;
 mod totals;
 
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use pmulog_format::limits;
+use pmulog_format::{frame, limits};
 use xxhash_rust::xxh3::Xxh3;
 
 pub use input::Input;
@@ -19,7 +21,8 @@ pub use perf_data::head_of_directory;
 pub use source::{
     BLOCK_VALUES, Count, Description, EmitReading, EmitSamples, Gap, Place, Reading, Source,
 };
-pub use totals::{Total, count_between, scale};
+pub use text_file::read_text;
+pub use totals::{Total, count_between, counter_ids, scale};
 
 /// The most events that a perf.data file or a log may have.
 const EVENT_LIMIT: usize = 1 << 14;
@@ -56,7 +59,16 @@ pub fn open(path: &Path, options: &Options) -> Result<Vec<Box<dyn Source>>> {
     Ok(sources)
 }
 
+/// Whether a regular file is a `.pmu` or a perf.data file.
+pub fn is_recording(path: &Path) -> bool {
+    Input::open(path)
+        .is_ok_and(|input| frame::is_recording(&input) || perf_data::is_perf_data(&input))
+}
+
 fn read(input: Input, path: &Path, options: &Options) -> Result<Vec<Box<dyn Source>>> {
+    if frame::is_recording(&input) {
+        return pmu::open(input);
+    }
     if perf_data::is_perf_data(&input) {
         return Ok(vec![Box::new(perf_data::PerfData::open(input, path)?)]);
     }

@@ -2,6 +2,8 @@
 
 use pmulog_format::meta::{Event, Role};
 
+use rustc_hash::FxHashMap;
+
 use super::Count;
 
 /// One read of a counter.
@@ -38,6 +40,19 @@ pub fn scale(delta: u64, enabled_ns: u64, running_ns: u64) -> Option<f64> {
     }
     let scaled = (u128::from(delta) * u128::from(enabled_ns)).checked_div(running_ns.into())?;
     Some(scaled as f64)
+}
+
+/// For each event, the first of those that count the same thing on different kinds of core. Two of
+/// one name on one PMU are the same event counted twice, and stay apart.
+pub fn counter_ids(events: &[Event]) -> Vec<usize> {
+    let (mut occurrences, mut firsts) = (FxHashMap::default(), FxHashMap::default());
+    let id = |(index, event): (usize, &'_ Event)| {
+        let name = (event.name.clone(), event.role as u8);
+        let occurrence = occurrences.entry((name.clone(), event.pmu.clone())).or_insert(0);
+        *occurrence += 1;
+        *firsts.entry((name, *occurrence)).or_insert(index)
+    };
+    events.iter().enumerate().map(id).collect()
 }
 
 /// How far a counter moved. One that went down either wrapped at a width that hardware has, from

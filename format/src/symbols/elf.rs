@@ -96,7 +96,8 @@ fn offer_all<Elf: FileHeader<Endian = Endianness>>(
             elf::STT_NOTYPE if is_code => value,
             _ => return None,
         };
-        let binding = if symbol.is_weak() { 2 } else { u8::from(symbol.is_local()) };
+        // A weak name is still the one that callers use, and a local alias is not.
+        let binding = if symbol.is_local() { 2 } else { u8::from(symbol.is_weak()) };
         let start: u64 = section.sh_addr(endian).into();
         let limit = start.saturating_add(section.sh_size(endian).into());
         let name = u64::from(symbol.st_name(endian)).checked_add(names.sh_offset(endian).into())?;

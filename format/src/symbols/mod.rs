@@ -110,7 +110,8 @@ impl SymbolTable {
             .iter()
             .filter(|segment| segment.executable || !executable)
             .filter(|segment| offset < segment.offset.saturating_add(segment.file_bytes))
-            .filter(|segment| segment.offset.saturating_sub(offset) < LARGEST_PAGE_BYTES)
+            // Code may be mapped along with all that comes before it in the file.
+            .filter(|it| executable || it.offset.saturating_sub(offset) < LARGEST_PAGE_BYTES)
             .min_by_key(|segment| (segment.executable != executable, segment.offset))?;
         Some(start.wrapping_sub(offset).wrapping_add(segment.offset).wrapping_sub(segment.address))
     }

@@ -1,0 +1,86 @@
+//! `analyze convert`: many inputs into one dataset, past any that are bad.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Mutex;
+
+use anyhow::{Context, Result};
+
+use super::output::{complain, say};
+use crate::dataset::{self, Converted, Opener, convert};
+use crate::progress;
+use crate::report::{derived, words};
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// Recordings, perf.data files, logs, or directories of them
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The dataset, which is made or added to
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// Convert an input again though it is there, as after finding its symbols
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    reading: dataset::Options,
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let opener = Opener::new(&options.reading)?;
+    let mut paths = dataset::expand(&options.inputs)?;
+    // The dataset may lie in the directory of its inputs.
+    let own = options.output.canonicalize().ok();
+    paths.retain(|path| {
+        options.inputs.contains(path)
+            || !own
+                .as_ref()
+                .is_some_and(|own| path.canonicalize().is_ok_and(|path| path.starts_with(own)))
+    });
+    let bar = progress::bar(paths.len(), "inputs");
+    let add = |path: &PathBuf| {
+        let mut outcomes = Vec::new();
+        for part in opener.parts(path)? {
+            for warning in part.ingest().iter().flat_map(|ingest| &ingest.description().warnings) {
+                bar.suspend(|| say(&format!("{}: warning: {warning}", path.display())));
+            }
+            outcomes.push(convert(part, &options.output, options.force, derived::write)?);
+        }
+        anyhow::Ok(outcomes)
+    };
+    // Plain threads, not the pool's: a pool thread that waits takes up another input meanwhile, and
+    // memory would grow with their number.
+    let (queue, outcomes) = (Mutex::new(paths.iter()), Mutex::new(Vec::new()));
+    let next = || queue.lock().unwrap().next();
+    let work = || {
+        while let Some(path) = next() {
+            let outcome = add(path)
+                .with_context(|| path.display().to_string())
+                .inspect_err(|error| bar.suspend(|| complain(error)));
+            outcomes.lock().unwrap().push(outcome.ok());
+            bar.inc(1);
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..rayon::current_num_threads().min(paths.len())).for_each(|_| drop(scope.spawn(work)))
+    });
+    drop(bar);
+    let outcomes = outcomes.into_inner().unwrap();
+    let count = |wanted| {
+        outcomes.iter().flatten().flatten().filter(|&&outcome| outcome == wanted).count() as i64
+    };
+    let failed = outcomes.iter().filter(|outcome| outcome.is_none()).count() as i64;
+    let others = [(count(Converted::AlreadyThere), "already there"), (failed, "failed")];
+    let others: String = others
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("; {count} {what}"))
+        .collect();
+    say(&format!(
+        "added {} to {}{others}",
+        words::counted(count(Converted::Added), "recording"),
+        options.output.display()
+    ));
+    Ok(if failed > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}

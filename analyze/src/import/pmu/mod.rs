@@ -1,0 +1,117 @@
+//! Reads `.pmu` recordings, whole or damaged.
+
+mod counters;
+mod segments;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use pmulog_format::chunk::{Fields, Samples};
+use pmulog_format::frame::{Frame, Piece, Pieces};
+
+use super::{BLOCK_VALUES, Description, EmitReading, EmitSamples, Input, Source};
+
+/// One recording's part of a file.
+struct Pmu {
+    input: Arc<Input>,
+    description: Description,
+    /// Where the intact frames lie.
+    sample_frames: Vec<Range<usize>>,
+    read_frames: Vec<Range<usize>>,
+    /// Runs of `sample_frames`.
+    blocks: Vec<Range<usize>>,
+}
+
+/// A file holds several recordings only if files were joined.
+pub(super) fn open(input: Input) -> Result<Vec<Box<dyn Source>>> {
+    let input = Arc::new(input);
+    let recordings = segments::describe(&input)?;
+    ensure!(
+        !recordings.is_empty(),
+        "this recording has no intact checkpoint, without which nothing in it can be interpreted"
+    );
+    let source = |found: segments::Found| -> Box<dyn Source> {
+        let place = |frame: &Frame| frame.offset..frame.end();
+        Box::new(Pmu {
+            input: input.clone(),
+            blocks: blocks(&found.samples),
+            sample_frames: found.samples.iter().map(place).collect(),
+            read_frames: found.reads.iter().map(place).collect(),
+            description: found.description,
+        })
+    };
+    Ok(recordings.into_iter().map(source).collect())
+}
+
+fn blocks(frames: &[Frame]) -> Vec<Range<usize>> {
+    let (mut blocks, mut start, mut values) = (Vec::new(), 0, 0);
+    for (index, frame) in frames.iter().enumerate() {
+        // A guess that holds for plain samples, and for stacks, which take about a byte a frame.
+        values += (frame.header.rows as usize * 8).max(frame.end() - frame.offset);
+        if values >= BLOCK_VALUES || index + 1 == frames.len() {
+            blocks.push(start..index + 1);
+            (start, values) = (index + 1, 0);
+        }
+    }
+    blocks
+}
+
+impl Pmu {
+    fn with_frame(
+        &self,
+        place: &Range<usize>,
+        read: impl FnOnce(&Frame) -> Result<()>,
+    ) -> Result<()> {
+        let Some(Piece::Frame(frame)) =
+            Pieces::new(&self.input[place.clone()]).next().transpose()?
+        else {
+            anyhow::bail!("the file changed while it was being read");
+        };
+        read(&frame).with_context(|| format!("the frame at byte {}", place.start))
+    }
+
+    fn release(&self, frames: &[Range<usize>]) {
+        if let (Some(first), Some(last)) = (frames.first(), frames.last()) {
+            self.input.release(first.start..last.end);
+        }
+    }
+}
+
+impl Source for Pmu {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn description_mut(&mut self) -> &mut Description {
+        &mut self.description
+    }
+
+    fn sample_blocks(&self) -> usize {
+        self.blocks.len()
+    }
+
+    fn read_samples(&self, block: usize, wanted: Fields, emit: &mut EmitSamples) -> Result<()> {
+        let frames = &self.sample_frames[self.blocks[block].clone()];
+        let mut samples = Samples::default();
+        for place in frames {
+            self.with_frame(place, |frame| {
+                samples.read(frame, wanted)?;
+                emit(frame.header.stream as usize, &samples)
+            })?;
+        }
+        self.release(frames);
+        Ok(())
+    }
+
+    fn read_counters(&self, emit: &mut EmitReading) -> Result<()> {
+        let mut streams = counters::Streams::new(&self.description.checkpoint);
+        for frames in self.read_frames.chunks(64) {
+            for place in frames {
+                self.with_frame(place, |frame| streams.read(frame, emit))?;
+            }
+            self.release(frames);
+        }
+        streams.finish(emit)
+    }
+}

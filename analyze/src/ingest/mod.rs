@@ -1,0 +1,103 @@
+//! Works the tables of a dataset out of an importer's raw data, each only when it is asked for.
+
+mod clocks;
+mod describe;
+mod fill;
+mod intervals;
+mod memory_nodes;
+mod readings;
+mod resolver;
+mod tally;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use anyhow::Result;
+use pmulog_format::perf::Attr;
+use rustc_hash::FxHashSet;
+
+pub use describe::Described;
+pub use fill::Batch;
+pub use intervals::Method;
+pub use resolver::{Resolver, StackDetail};
+pub use tally::{Condition, Key, Tally, Test};
+
+use crate::import::{Description, Source};
+use crate::symbols::{Binaries, Names, Origin, Spaces, SymbolKey, Threads};
+use crate::tables::{EventRow, StackRow};
+use clocks::ClockSpeeds;
+use memory_nodes::MemoryNodes;
+
+pub struct Ingest {
+    pub source: Box<dyn Source>,
+    pub events: Vec<EventRow>,
+    attrs: Vec<Attr>,
+    origin: Origin,
+    binaries: Arc<Binaries>,
+    names: OnceLock<Names>,
+    threads: OnceLock<Threads>,
+    memory_nodes: OnceLock<MemoryNodes>,
+    clock_speeds: OnceLock<ClockSpeeds>,
+    /// What the samples that were resolved so far refer to.
+    seen_symbols: Mutex<FxHashSet<SymbolKey>>,
+    seen_stacks: Mutex<BTreeMap<i64, Vec<StackRow>>>,
+}
+
+impl Ingest {
+    /// `written_ns` is the input file's time of change, by the wall clock.
+    pub fn new(mut source: Box<dyn Source>, written_ns: i64, binaries: Arc<Binaries>) -> Ingest {
+        source.description_mut().sideband.sort_by_key(|record| record.time_ns);
+        let description = source.description();
+        let checkpoint = &description.checkpoint;
+        let this_host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let origin = Origin {
+            same_host: checkpoint.machine.host.as_deref() == Some(this_host.trim()),
+            kernel: checkpoint.machine.kernel.clone(),
+            wall_ns: if checkpoint.start.wall_ns == 0 {
+                written_ns
+            } else {
+                checkpoint.start.wall_ns
+            },
+        };
+        Ingest {
+            events: describe::events(description),
+            attrs: checkpoint.events.iter().map(|event| Attr::parse(&event.attr)).collect(),
+            source,
+            origin,
+            binaries,
+            names: OnceLock::new(),
+            threads: OnceLock::new(),
+            memory_nodes: OnceLock::new(),
+            clock_speeds: OnceLock::new(),
+            seen_symbols: Mutex::default(),
+            seen_stacks: Mutex::default(),
+        }
+    }
+
+    pub fn description(&self) -> &Description {
+        self.source.description()
+    }
+
+    fn names(&self) -> &Names {
+        let Description { sideband, symbols, .. } = self.description();
+        self.names.get_or_init(|| {
+            Names::new(Spaces::new(sideband), symbols, self.origin.clone(), self.binaries.clone())
+        })
+    }
+
+    fn threads(&self) -> &Threads {
+        self.threads.get_or_init(|| Threads::new(&self.description().sideband))
+    }
+
+    fn memory_nodes(&self) -> &MemoryNodes {
+        self.memory_nodes.get_or_init(|| MemoryNodes::new(self.description()))
+    }
+
+    /// Must be called before the `mhz` column is filled.
+    pub fn load_clock_speeds(&self) -> Result<()> {
+        if self.clock_speeds.get().is_none() {
+            let _first_wins = self.clock_speeds.set(ClockSpeeds::read(self)?);
+        }
+        Ok(())
+    }
+}

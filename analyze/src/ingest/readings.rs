@@ -1,0 +1,91 @@
+//! The `counters` and `intervals` tables, a batch at a time.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Ingest;
+use super::intervals::Deriver;
+use crate::import::{Count, Reading};
+use crate::tables::{CounterRow, IntervalRow};
+
+const BATCH_ROWS: usize = 8192;
+
+impl Ingest {
+    /// The rows of the events that `wanted` picks by their id.
+    pub fn counters(
+        &self,
+        wanted: impl Fn(i32) -> bool,
+        emit: impl FnMut(&[CounterRow]) -> Result<()>,
+    ) -> Result<()> {
+        let names: Vec<Option<Arc<str>>> = self
+            .events
+            .iter()
+            .map(|event| wanted(event.event_id).then(|| event.event[..].into()))
+            .collect();
+        if names.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        self.in_batches(emit, |reading, rows| {
+            let named = |count: &Count| Some((*count, names.get(count.event as usize)?.clone()?));
+            rows.extend(
+                reading
+                    .counts
+                    .iter()
+                    .filter_map(named)
+                    .map(|(count, name)| self.counter(reading, &count, name)),
+            );
+        })
+    }
+
+    pub fn intervals(&self, emit: impl FnMut(&[IntervalRow]) -> Result<()>) -> Result<()> {
+        let Some(deriver) = Deriver::new(self) else { return Ok(()) };
+        self.in_batches(emit, |reading, rows| rows.extend(deriver.interval(reading)))
+    }
+
+    fn in_batches<R>(
+        &self,
+        mut emit: impl FnMut(&[R]) -> Result<()>,
+        add: impl Fn(&Reading, &mut Vec<R>),
+    ) -> Result<()> {
+        let mut rows = Vec::new();
+        self.source.read_counters(&mut |reading| {
+            add(reading, &mut rows);
+            if rows.len() >= BATCH_ROWS {
+                emit(&rows)?;
+                rows.clear();
+            }
+            Ok(())
+        })?;
+        if rows.is_empty() { Ok(()) } else { emit(&rows) }
+    }
+
+    fn counter(&self, reading: &Reading, count: &Count, event: Arc<str>) -> CounterRow {
+        let small = |value: Option<u32>| value.map(|value| value as i32);
+        let wide = |value: Option<u64>| value.map(|value| value as i64);
+        let trusted = self.events[count.event as usize].self_test_passed != Some(false);
+        CounterRow {
+            time_ns: reading.time_ns as i64,
+            duration_ns: wide(reading.duration_ns),
+            cpu: small(reading.place.cpu),
+            core: small(reading.place.core),
+            package: small(reading.place.package),
+            node: small(reading.place.node),
+            event,
+            event_id: count.event as i32,
+            delta: wide(count.delta),
+            enabled_ns: wide(count.enabled_ns),
+            running_ns: wide(count.running_ns),
+            coverage_percent: coverage(count).map(|share| 100.0 * share),
+            value: count.value.filter(|_| trusted),
+        }
+    }
+}
+
+/// The share of its enabled time in which a counter ran.
+pub(super) fn coverage(count: &Count) -> Option<f64> {
+    let Some((enabled_ns, running_ns)) = count.enabled_ns.zip(count.running_ns) else {
+        return count.coverage;
+    };
+    Some(if running_ns >= enabled_ns { 1.0 } else { running_ns as f64 / enabled_ns as f64 })
+}

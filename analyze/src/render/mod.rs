@@ -1,0 +1,147 @@
+//! Writes a report out. Nothing here knows a formula.
+
+mod json;
+mod terminal;
+mod value;
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use polars::prelude::{DataFrame, DataType, IntoColumn, ParquetWriter};
+
+pub use json::Json;
+pub use terminal::printable;
+pub use value::Value;
+
+use crate::report::{Report, Table};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+    Parquet,
+}
+
+/// `table` picks one table, which a terminal then shows whole. CSV and Parquet hold only one, by
+/// default the first.
+pub fn write(
+    report: &Report,
+    format: Format,
+    table: Option<&str>,
+    is_terminal: bool,
+    out: &mut (impl Write + Send),
+) -> Result<()> {
+    let named = |name: &str| {
+        let names = || report.tables.iter().map(|table| table.name).collect::<Vec<_>>().join(", ");
+        let table = if name == "findings" {
+            Some(report.findings_table()?)
+        } else {
+            report.table(name).cloned()
+        };
+        table.with_context(|| {
+            format!("this report has no table `{name}`; it has summary, findings, {}", names())
+        })
+    };
+    let chosen: Option<Table> = table.map(named).transpose()?;
+    let only = || chosen.as_ref().unwrap_or(&report.tables[0]).frame.clone();
+    match (format, &chosen) {
+        (Format::Table, None) => terminal::report(report, is_terminal, out),
+        (Format::Table, Some(table)) => terminal::whole_table(table, is_terminal, out),
+        (Format::Json, _) => {
+            let tables = chosen
+                .iter()
+                .filter(|table| !["summary", "findings"].contains(&table.name))
+                .cloned()
+                .collect();
+            let narrowed = chosen.as_ref().map(|_| Report { tables, ..report.clone() });
+            serde_json::to_writer_pretty(&mut *out, &Json(narrowed.as_ref().unwrap_or(report)))
+                .map_err(std::io::Error::from)?;
+            Ok(writeln!(out)?)
+        }
+        (Format::Csv, _) => csv(&only(), out),
+        (Format::Parquet, _) => parquet(only(), out),
+    }
+}
+
+/// Text that a spreadsheet would run as a formula gets a leading apostrophe.
+fn csv(frame: &DataFrame, out: &mut impl Write) -> Result<()> {
+    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(out);
+    let inert = |text: &str| {
+        text.trim_start_matches(' ')
+            .starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
+            .then(|| format!("'{text}"))
+    };
+    let mut write = |cells: Vec<Value>| {
+        let quoted: Vec<_> = cells
+            .iter()
+            .map(|cell| if let Value::Text(text) = cell { inert(text) } else { None })
+            .collect();
+        let cells: Vec<_> = cells
+            .iter()
+            .zip(&quoted)
+            .map(|(&cell, quoted)| quoted.as_deref().map_or(cell, Value::Text))
+            .collect();
+        writer.serialize(cells).map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(error) => error.into(),
+            other => anyhow::anyhow!("{other:?}"),
+        })
+    };
+    write(frame.columns().iter().map(|column| Value::Text(column.name())).collect())?;
+    (0..frame.height()).try_for_each(|row| {
+        write(frame.columns().iter().map(|column| Value::at(column, row)).collect())
+    })?;
+    Ok(writer.flush()?)
+}
+
+/// Addresses become signed, with the same bits, as in a dataset.
+fn parquet(mut frame: DataFrame, out: &mut (impl Write + Send)) -> Result<()> {
+    for column in
+        frame.clone().columns().iter().filter(|column| column.dtype() == &DataType::UInt64)
+    {
+        let signed: polars::prelude::Int64Chunked =
+            column.u64()?.iter().map(|address| address.map(|bits| bits as i64)).collect();
+        frame.with_column(signed.with_name(column.name().clone()).into_column())?;
+    }
+    ParquetWriter::new(out).finish(&mut frame)?;
+    Ok(())
+}
+
+/// One line for each stack, as flame graph tools read them.
+pub fn folded(stacks: &Table, out: &mut impl Write) -> Result<()> {
+    let (names, periods) =
+        (stacks.frame.column("stack")?.str()?, stacks.frame.column("period")?.i64()?);
+    for (stack, period) in names.iter().flatten().zip(periods.into_no_null_iter()) {
+        writeln!(out, "{} {period}", printable(stack))?;
+    }
+    Ok(())
+}
+
+/// The description of tables and their columns, as Markdown.
+pub fn schemas(tables: &[crate::tables::Schema], out: &mut impl Write) -> Result<()> {
+    use arrow::datatypes::DataType::*;
+    for table in tables {
+        writeln!(
+            out,
+            "### {}\n\n{}\n\n| Column | Type | Meaning |\n|---|---|---|",
+            table.name, table.help
+        )?;
+        for column in &table.columns {
+            let kind = match &column.data_type {
+                Utf8 | Dictionary(..) => "string".into(),
+                Timestamp(..) => "timestamp".into(),
+                other => other.to_string().to_lowercase(),
+            };
+            writeln!(
+                out,
+                "| `{}` | {kind}{} | {} |",
+                column.name,
+                if column.nullable { "?" } else { "" },
+                column.help
+            )?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}

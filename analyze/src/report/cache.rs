@@ -1,0 +1,176 @@
+//! Hits and misses at each cache level, from whichever two of hits, misses and accesses were counted.
+
+use anyhow::Result;
+use pmulog_format::catalog::{self, CACHE_LEVELS, Clues};
+use pmulog_format::meta::Meaning;
+
+use super::sums::{self, By, Cell};
+use super::{Finding, Kind, Nothing, Report, words};
+use crate::dataset::{Dataset, Recording};
+use crate::tables::{EventRow, rows};
+
+pub type Options = super::counters::Options;
+
+rows! {
+    /// The share of accesses that missed at each level.
+    struct Summary in "summary" {
+        /// In the first level's data cache.
+        l1_miss_percent: Option<f64>,
+        /// In the second level.
+        l2_miss_percent: Option<f64>,
+        /// In the third level.
+        l3_miss_percent: Option<f64>,
+    }
+
+    /// Each cache level.
+    struct Level in "levels" {
+        /// `L1`, `L2` or `L3`.
+        level: String,
+        /// Accesses that it served.
+        hits: Option<f64>,
+        /// Accesses that it passed on.
+        misses: Option<f64>,
+        /// Misses as a share of hits and misses.
+        miss_percent: Option<f64>,
+        /// Misses for each thousand instructions.
+        misses_per_kilo_instruction: Option<f64>,
+        /// Hits for each second.
+        hits_per_s: Option<f64>,
+        /// Misses for each second.
+        misses_per_s: Option<f64>,
+        /// The lowest coverage among its events.
+        coverage_percent: Option<f64>,
+        /// How hits and misses follow from the events.
+        formula: String,
+    }
+}
+
+pub fn events(recording: &Recording) -> Vec<&EventRow> {
+    sums::events_meaning(recording, CACHE_LEVELS.as_flattened())
+}
+
+fn levels(cells: &[&Cell]) -> Vec<Level> {
+    let instructions = sums::of_meaning(cells, Meaning::Instructions);
+    let level = |(index, meanings): (usize, &[Meaning; 3])| {
+        let [hit, miss, access] = meanings.map(|meaning| sums::of_meaning(cells, meaning));
+        let seconds = sums::seconds(
+            cells
+                .iter()
+                .copied()
+                .filter(|cell| cell.event.meaning().is_some_and(|own| meanings.contains(&own))),
+        );
+        let value = |term: Option<(sums::Sum, &EventRow)>| term?.0.value();
+        let name =
+            |term: Option<(sums::Sum, &EventRow)>| term.map(|(_, event)| event.event.clone());
+        // Counters that were multiplexed apart can disagree; a negative rest is no measurement.
+        let rest = |part| {
+            Some((value(access)? - value(part)?, format!("{} - {}", name(access)?, name(part)?)))
+                .filter(|(rest, _)| *rest >= 0.0)
+        };
+        let (hits, hit_formula) = value(hit).zip(name(hit)).or_else(|| rest(miss)).unzip();
+        let (misses, miss_formula) = value(miss).zip(name(miss)).or_else(|| rest(hit)).unzip();
+        let terms = [("hits", hit_formula), ("misses", miss_formula)];
+        let formula: Vec<String> = terms
+            .into_iter()
+            .filter_map(|(what, formula)| Some(format!("{what} = {}", formula?)))
+            .collect();
+        let same_scope = |(_, event): &(sums::Sum, &EventRow)| {
+            [hit, miss, access]
+                .iter()
+                .flatten()
+                .all(|(_, own)| (&own.scope, &own.only) == (&event.scope, &event.only))
+        };
+        let per = |count: Option<f64>, of: Option<f64>| Some(count? / of.filter(|&of| of > 0.0)?);
+        hits.or(misses).map(|_| Level {
+            level: format!("L{}", index + 1),
+            hits,
+            misses,
+            miss_percent: per(
+                misses,
+                hits.zip(misses).map(|(hits, misses)| (hits + misses) / 100.0),
+            ),
+            misses_per_kilo_instruction: per(
+                misses,
+                value(instructions.filter(same_scope)).map(|count| count / 1e3),
+            ),
+            hits_per_s: per(hits, seconds),
+            misses_per_s: per(misses, seconds),
+            coverage_percent: [hit, miss, access]
+                .iter()
+                .flatten()
+                .filter_map(|(sum, _)| sum.coverage_percent())
+                .reduce(f64::min),
+            formula: formula.join("; "),
+        })
+    };
+    CACHE_LEVELS.iter().enumerate().filter_map(level).collect()
+}
+
+/// What an event counts, prefetches or not, since two counters of "misses" seldom agree.
+fn explanation(recording: &Recording, event: &EventRow) -> Option<Finding> {
+    let clues = Clues {
+        cpu_id: recording.info.cpu_id.as_deref(),
+        pmu: event.pmu.as_deref(),
+        name: &event.event,
+        code: event
+            .pmu_type
+            .zip(event.config)
+            .map(|(pmu_type, config)| (pmu_type as u32, config.0)),
+    };
+    Some(Finding::note(format!("{}: {}", event.event, catalog::identify(clues)?.counts?)))
+}
+
+pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
+    let (recordings, mut findings) = Kind::Cache.begin(dataset)?;
+    let by_second = options.by.contains(&By::Second);
+    let mut cells = Vec::new();
+    for recording in &recordings {
+        let mut events = events(recording);
+        for note in events.iter().filter_map(|event| explanation(recording, event)) {
+            if !findings.contains(&note) {
+                findings.push(note);
+            }
+        }
+        events.extend(sums::events_meaning(recording, &[Meaning::Instructions]));
+        cells.extend(sums::cells(recording, &events, by_second)?);
+    }
+    let all = levels(&cells.iter().collect::<Vec<_>>());
+    if all.is_empty() {
+        return Err(Nothing::passes("cache counts", recordings[0]));
+    }
+    let rates: Vec<String> = all
+        .iter()
+        .filter_map(|l| Some(format!("{} {}%", l.level, words::figure(l.miss_percent?))))
+        .collect();
+    if !rates.is_empty() {
+        findings.push(Finding::result(format!("Cache misses: {}.", rates.join(", "))));
+    }
+    findings.extend(sums::estimate_note(&cells));
+
+    const DETAIL: &[&str] = &["formula", "hits_per_s"];
+    let by = |name, keys: &[By]| sums::table(name, &cells, keys, levels);
+    let mut tables = vec![
+        super::Table::of(&all)?.brief(3, &["hits_per_s"]),
+        by(("packages", "Each level in each package."), &[By::Package])?.brief(12, DETAIL),
+        by(("cores", "Each level in each physical core."), &[By::Core])?.hidden(),
+        by(("cpus", "Each level on each logical CPU, most misses first."), &[By::Cpu])?
+            .brief(10, DETAIL)
+            .brief_by("misses"),
+    ];
+    if !options.by.is_empty() {
+        tables.insert(
+            0,
+            by(("groups", "Each level by the chosen keys."), &options.by)?.brief(40, DETAIL),
+        );
+    }
+    let rate = |name: &str| all.iter().find(|level| level.level == name)?.miss_percent;
+    Report::new(
+        Summary {
+            l1_miss_percent: rate("L1"),
+            l2_miss_percent: rate("L2"),
+            l3_miss_percent: rate("L3"),
+        },
+        findings,
+        tables,
+    )
+}

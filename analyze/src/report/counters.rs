@@ -1,0 +1,162 @@
+//! The total of each counted event, with how much of it was really measured.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::sums::{self, By, Cell, Sum};
+use super::{Finding, Kind, Nothing, Report, words};
+use crate::dataset::{Dataset, Recording};
+use crate::tables::{EventRow, rows};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// Also sum by these keys, into the table `groups`
+    #[arg(long, value_name = "KEY,KEY", value_delimiter = ',')]
+    pub by: Vec<By>,
+}
+
+rows! {
+    /// The counted events.
+    struct Summary in "summary" {
+        /// How many there are.
+        events: i64,
+        /// For how long they were counted.
+        duration_s: Option<f64>,
+    }
+
+    /// Each event, summed over CPUs and time.
+    struct Total in "totals" {
+        /// Its name, as in the input.
+        event: String,
+        /// The count, scaled interval by interval; for a level, such as a frequency, the mean.
+        value: Option<f64>,
+        /// The unit, if it is not a plain count.
+        unit: Option<String>,
+        /// The count for each second.
+        per_s: Option<f64>,
+        /// The share of its enabled time in which it really counted.
+        coverage_percent: Option<f64>,
+        /// `measured`, `scaled`, `partial` (some intervals have no value), `mean` or `absent`.
+        status: String,
+        /// Why it is absent or partial.
+        reason: Option<String>,
+    }
+}
+
+pub fn events(recording: &Recording) -> Vec<&EventRow> {
+    recording.events.iter().filter(|event| event.is_counted() || event.is_gauge()).collect()
+}
+
+/// An event's name, and how many others of that name come before it. The same in any recording.
+fn identity<'a>(recording: &Recording, event: &'a EventRow) -> (&'a str, usize) {
+    let is_earlier_twin = |other: &&EventRow| {
+        other.event == event.event && other.counter_id == other.event_id && other.role == event.role
+    };
+    (
+        &event.event,
+        recording.events.iter().take(event.counter_id as usize).filter(is_earlier_twin).count(),
+    )
+}
+
+/// `listed` gives the order, and the events that have a row even without any reading.
+fn totals(listed: &[(&Recording, &EventRow)], cells: &[&Cell]) -> Vec<Total> {
+    let (mut order, mut sums) = (Vec::new(), BTreeMap::new());
+    let unread = listed.iter().map(|&(recording, event)| (recording, event, None));
+    for (recording, event, cell) in
+        unread.chain(cells.iter().map(|&cell| (cell.recording, cell.event, Some(cell))))
+    {
+        let key = identity(recording, event);
+        let own: &mut Vec<&Cell> = sums.entry(key).or_insert_with(|| {
+            order.push((key, event));
+            Vec::new()
+        });
+        own.extend(cell);
+    }
+    order.into_iter().map(|(key, event)| total(event, &sums[&key])).collect()
+}
+
+fn total(event: &EventRow, cells: &[&Cell]) -> Total {
+    let mut sum = Sum::default();
+    cells.iter().for_each(|cell| sum.add(&cell.sum));
+    let per_s = sum
+        .value()
+        .zip(sums::seconds(cells.iter().copied()))
+        .filter(|_| !event.is_gauge())
+        .map(|(value, seconds)| value / seconds);
+    let coverage_percent = sum.coverage_percent();
+    let (status, reason) = match (sum.counted, sum.missing) {
+        (0, missing) => {
+            let usual =
+                if missing == 0 { "it was not read here" } else { "it was enabled and never ran" };
+            ("absent", Some(event.absent_reason.clone().unwrap_or(usual.into())))
+        }
+        _ if event.is_gauge() => ("mean", None),
+        (counted, missing @ 1..) => (
+            "partial",
+            Some(format!(
+                "no value in {} of {} reads",
+                words::count(missing),
+                words::count(counted + missing)
+            )),
+        ),
+        _ if coverage_percent.is_some_and(|percent| percent < 99.995) => ("scaled", None),
+        _ => ("measured", None),
+    };
+    let value = if event.is_gauge() { sum.mean() } else { sum.value() };
+    Total {
+        event: event.event.clone(),
+        value,
+        unit: event.unit.clone(),
+        per_s,
+        coverage_percent,
+        status: status.into(),
+        reason,
+    }
+}
+
+pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
+    let (recordings, mut findings) = Kind::Counters.begin(dataset)?;
+    let (mut listed, mut cells) = (Vec::new(), Vec::new());
+    for &recording in &recordings {
+        let events = events(recording);
+        cells.extend(sums::cells(recording, &events, options.by.contains(&By::Second))?);
+        listed.extend(events.into_iter().map(|event| (recording, event)));
+    }
+    if cells.is_empty() && recordings[0].filter.narrows() {
+        return Err(Nothing::passes("counts", recordings[0]));
+    }
+    let all = totals(&listed, &cells.iter().collect::<Vec<_>>());
+    let duration_s = Recording::seconds_in(&recordings);
+    let named = |status: &str| {
+        all.iter()
+            .filter(|total| total.status == status)
+            .map(|total| &total.event[..])
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let explanations = [
+        ("scaled", "Scaled up from the time for which they had a counter, and so estimates"),
+        ("partial", "Without a value in some intervals, which add nothing to the total"),
+    ];
+    for (status, explanation) in
+        explanations.into_iter().filter(|(status, _)| !named(status).is_empty())
+    {
+        findings.push(Finding::notice(format!("{explanation}: {}.", named(status))));
+    }
+
+    let by = |name, keys: &[By]| sums::table(name, &cells, keys, |cells| totals(&[], cells));
+    let mut tables = vec![
+        super::Table::of(&all)?.brief(usize::MAX, &[]),
+        by(("core_types", "Each event on each kind of core."), &[By::CoreType])?.brief(40, &[]),
+        by(("cpus", "Each event on each CPU."), &[By::Cpu])?.hidden(),
+    ];
+    if !options.by.is_empty() {
+        tables.insert(
+            0,
+            by(("groups", "Each event by the chosen keys."), &options.by)?.brief(40, &[]),
+        );
+    }
+    Report::new(Summary { events: all.len() as i64, duration_s }, findings, tables)
+}

@@ -1,0 +1,390 @@
+//! How busy each CPU was, how fast it ran, and when it slowed down.
+
+mod causes;
+mod episodes;
+mod findings;
+mod places;
+mod series;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+pub use places::{bands, spreads};
+pub use series::{Clock, Totals, clocks};
+
+use super::moments::{self, Span};
+use super::sums::By;
+use super::{Finding, Kind, Nothing, Report, Table, words};
+use crate::dataset::{Dataset, Recording};
+use crate::ingest::Method;
+use crate::tables::{WallTime, rows};
+use places::{Grouped, Spread};
+
+const SPARKLINE_STEPS: u32 = 24;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// Also sum CPUs by these keys, into the table `groups`
+    #[arg(long, value_name = "KEY,KEY", value_delimiter = ',')]
+    pub by: Vec<By>,
+    /// A CSV file of the application's slow moments: say which overlap an episode
+    #[arg(long, value_name = "FILE")]
+    pub events: Option<PathBuf>,
+    /// Add the table `timeline`: each CPU in up to this many equal steps of time
+    #[arg(long, value_name = "STEPS", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    pub timeline: Option<u32>,
+}
+
+rows! {
+    /// All the watched CPUs together.
+    struct Summary in "summary" {
+        /// The share of the time in which they were not halted.
+        busy_percent: Option<f64>,
+        /// Cycles for each microsecond, halted or not.
+        avg_mhz: Option<f64>,
+        /// The clock speed while not halted.
+        busy_mhz: Option<f64>,
+        /// They ran no faster than this for 5% of their busy time.
+        p5_mhz: Option<f64>,
+        /// The median speed, by busy time.
+        p50_mhz: Option<f64>,
+        /// They ran no faster than this for 95% of their busy time.
+        p95_mhz: Option<f64>,
+        /// The share of the time in which busy CPUs ran below their base frequency.
+        below_base_percent: Option<f64>,
+        /// The share of the time that the hypervisor gave to others.
+        steal_percent: Option<f64>,
+        /// Episodes of lowered clock speed; null without times or speeds.
+        episode_count: Option<i64>,
+        /// Where the figures come from.
+        method: String,
+        /// For how long it was watched.
+        duration_s: Option<f64>,
+    }
+
+    /// Stretches in which busy CPUs ran slower than they usually do.
+    struct EpisodeRow in "episodes" {
+        /// When it began.
+        time_ns: i64,
+        /// The same, in seconds since the start.
+        start_s: f64,
+        /// The same, by the wall clock.
+        wall_time: Option<WallTime>,
+        /// Its length.
+        length_ms: f64,
+        /// The CPUs affected.
+        cpus: String,
+        /// The packages, if it hit most of their watched CPUs and more than one core.
+        package_wide: Option<String>,
+        /// Their speed during it.
+        mhz: f64,
+        /// The lowest speed of any interval.
+        lowest_mhz: f64,
+        /// Their usual speed: the 90th percentile of their busy intervals.
+        usual_mhz: f64,
+        /// How far below that they ran.
+        depth_percent: f64,
+        /// Length times depth, summed over the CPUs.
+        lost_cpu_ms: f64,
+        /// How often the cores or packages were throttled for heat meanwhile.
+        thermal_throttles: Option<i64>,
+        /// How often they were throttled at a power limit.
+        power_throttles: Option<i64>,
+        /// The power of the hungriest package.
+        package_watts: Option<f64>,
+        /// The share of the time that the packages' cores spent in C-states.
+        sleep_percent: Option<f64>,
+        /// The lowest limit that the governor had.
+        limit_mhz: Option<f64>,
+        /// The share of the time that the hypervisor gave to others.
+        steal_percent: Option<f64>,
+        /// What the columns before suggest; null if none stands out.
+        likely_cause: Option<String>,
+    }
+
+    /// Each CPU in equal steps of time.
+    struct Step in "timeline" {
+        /// The CPU.
+        cpu: Option<i32>,
+        /// The start of the step, in seconds since the start.
+        start_s: f64,
+        /// Its end.
+        end_s: f64,
+        /// The share of it in which the CPU was not halted.
+        busy_percent: Option<f64>,
+        /// The clock speed while it was not halted.
+        busy_mhz: Option<f64>,
+        /// The lowest speed of a busy interval in it, so that short dips survive.
+        lowest_mhz: Option<f64>,
+    }
+}
+
+pub fn can_use(recording: &Recording) -> bool {
+    recording.events.iter().any(|event| {
+        Method::uses(event) && event.meaning() != Some(pmulog_format::meta::Meaning::Smi)
+    })
+}
+
+/// By the boot parameter, or because counters never halt while the kernel accounts idle time.
+pub fn polls_when_idle(recording: &Recording, clocks: &[Clock]) -> bool {
+    let by_counters = Totals::merged(clocks.iter().map(|clock| &clock.totals)).busy.get();
+    let by_kernel =
+        Totals::merged(clocks.iter().filter_map(|clock| clock.accounted.as_ref())).busy.get();
+    let mut parameters =
+        recording.info.kernel_command_line.iter().flat_map(|line| line.split_whitespace());
+    parameters.any(|word| word == "idle=poll")
+        || by_counters > Some(0.99) && by_kernel.is_some_and(|busy| busy < 0.8)
+}
+
+pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
+    ensure!(!options.by.contains(&By::Second), "for speeds over time, use --timeline STEPS");
+    let (recordings, mut findings) = Kind::Freq.begin(dataset)?;
+    let moments = options.events.as_deref().map(moments::read).transpose()?;
+    let all = recordings.iter().map(|recording| clocks(recording)).collect::<Result<Vec<_>>>()?;
+    if all.iter().all(Vec::is_empty) {
+        return Err(Nothing::passes("counts of the clock", recordings[0]));
+    }
+    let (mut each, mut everyone, mut episode_count) = (Vec::new(), Vec::new(), None);
+    for (recording, clocks) in recordings.iter().zip(&all).filter(|(_, clocks)| !clocks.is_empty())
+    {
+        let (spreads, episodes) = (spreads(recording, clocks), episode_rows(recording, clocks)?);
+        if recording.info.timed && clocks.iter().any(|clock| clock.totals.mhz.get().is_some()) {
+            *episode_count.get_or_insert(0) += episodes.len() as i64;
+        }
+        let mut own = findings::of(recording, clocks, &episodes);
+        let mut tables = tables(recording, &spreads, &episodes, &mut own)?;
+        if let Some(steps) = options.timeline {
+            ensure!(recording.info.timed, "--timeline needs times, and this input has none");
+            let rows: Vec<Step> =
+                clocks.iter().flat_map(|clock| timeline(recording, clock, steps)).collect();
+            tables.push(Table::of(&rows)?);
+        }
+        if let Some(moments) = &moments {
+            let (table, finding) = moments::overlaps(
+                recording,
+                moments,
+                episodes.iter().map(span).collect(),
+                "an episode of lowered clock speed",
+            )?;
+            tables.insert(0, table);
+            own.push(finding);
+        }
+        findings.extend(own.into_iter().map(|finding| finding.about(recording, recordings.len())));
+        each.push((*recording, tables));
+        everyone.extend(spreads);
+    }
+    let mut tables = Table::stack(each)?;
+    if !options.by.is_empty() {
+        let groups = Grouped::new(&everyone, &options.by)
+            .table(("groups", "The clock by the chosen keys."), &[])?;
+        tables.insert(0, groups.brief(40, SET_DETAIL));
+    }
+    let whole = places::describe(&[everyone.iter().collect()])?.remove(0);
+    let summary = Summary {
+        busy_percent: whole.busy_percent,
+        avg_mhz: whole.avg_mhz,
+        busy_mhz: whole.busy_mhz,
+        p5_mhz: whole.p5_mhz,
+        p50_mhz: whole.p50_mhz,
+        p95_mhz: whole.p95_mhz,
+        below_base_percent: findings::below_base_percent(
+            everyone.iter().map(|spread| (spread.recording, spread.clock)),
+        ),
+        steal_percent: whole.steal_percent,
+        episode_count,
+        method: whole.method,
+        duration_s: Recording::seconds_in(&recordings),
+    };
+    Report::new(summary, findings, tables)
+}
+
+const SET_DETAIL: &[&str] =
+    &["any_busy_at_least_percent", "any_busy_at_most_percent", "method", "p50_mhz"];
+
+fn tables(
+    recording: &Recording,
+    spreads: &[Spread],
+    episodes: &[EpisodeRow],
+    findings: &mut Vec<Finding>,
+) -> Result<Vec<Table>> {
+    let is_unwatched = |cpu: &i32| {
+        recording.filter.has_cpu(*cpu)
+            && spreads.iter().all(|spread| spread.clock.cpu != Some(*cpu))
+    };
+    let unwatched: Vec<i32> = recording
+        .cpus
+        .iter()
+        .filter(|cpu| cpu.isolated)
+        .map(|cpu| cpu.cpu)
+        .filter(is_unwatched)
+        .collect();
+    if !unwatched.is_empty() {
+        findings.push(Finding::note(format!(
+            "Isolated CPUs were not watched: {}. `rec -C` can name them.",
+            words::cpu_list(unwatched.clone())
+        )));
+    }
+    let [cpus, cores, core_types, packages] =
+        [By::Cpu, By::Core, By::CoreType, By::Package].map(|key| Grouped::new(spreads, &[key]));
+    let mut by_cpu = cpus.table(("cpus", "The clock of each logical CPU."), &unwatched)?;
+    let speeds = |members: &Vec<&Spread>| {
+        let steps = timeline(recording, members[0].clock, SPARKLINE_STEPS);
+        steps.iter().map(|step| step.busy_mhz.unwrap_or(f64::NAN)).collect()
+    };
+    by_cpu.sketches =
+        recording.info.timed.then(|| ("MHz over time", cpus.members.iter().map(speeds).collect()));
+    let shown = |rows, is_telling| if is_telling { rows } else { 0 };
+    let has_smt = cores.members.iter().any(|members| members.len() > 1);
+    let bands = bands(&spreads.iter().collect::<Vec<_>>());
+    const EPISODE_DETAIL: &[&str] = &[
+        "time_ns",
+        "wall_time",
+        "package_wide",
+        "lowest_mhz",
+        "lost_cpu_ms",
+        "thermal_throttles",
+        "power_throttles",
+        "package_watts",
+        "sleep_percent",
+        "limit_mhz",
+        "steal_percent",
+    ];
+    Ok(vec![
+        by_cpu
+            .brief(
+                16,
+                &["any_busy_at_least_percent", "any_busy_at_most_percent", "cpus", "p50_mhz"],
+            )
+            .brief_by("busy_percent"),
+        cores
+            .table(("cores", "Each physical core: SMT siblings together."), &[])?
+            .brief(
+                shown(8, has_smt),
+                &["avg_mhz", "p5_mhz", "p50_mhz", "p95_mhz", "method", "steal_percent"],
+            )
+            .brief_by("busy_percent"),
+        core_types.table(("core_types", "Each kind of core."), &[])?.brief(8, SET_DETAIL),
+        packages
+            .table(("packages", "Each package."), &[])?
+            .brief(shown(8, packages.members.len() > 1), SET_DETAIL),
+        Table::of(episodes)?.brief(8, EPISODE_DETAIL).brief_by("lost_cpu_ms"),
+        Table::of(&bands)?.brief(shown(8, bands.len() > 1), &[]).brief_by("percent").bar("percent"),
+        cpus.bands(("cpu_bands", "Each CPU's busy time in each band."))?.hidden(),
+        cores.bands(("core_bands", "Each core's busy time in each band."))?.hidden(),
+        core_types
+            .bands(("core_type_bands", "The busy time of each kind of core in each band."))?
+            .hidden(),
+        packages.bands(("package_bands", "Each package's busy time in each band."))?.hidden(),
+    ])
+}
+
+fn span(episode: &EpisodeRow) -> Span {
+    let length_ns = (episode.length_ms * 1e6) as i64;
+    let description = format!("{} MHz on CPU {}", words::figure(episode.mhz), episode.cpus);
+    Span {
+        earliest_ns: episode.time_ns,
+        latest_ns: episode.time_ns + length_ns,
+        length_ns,
+        description,
+    }
+}
+
+fn episode_rows(recording: &Recording, clocks: &[Clock]) -> Result<Vec<EpisodeRow>> {
+    let found = if recording.info.timed { episodes::find(clocks) } else { Vec::new() };
+    if found.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (context, wall_clock) = (causes::Context::read(recording)?, recording.wall_clock()?);
+    let by_package = |cpus: &mut dyn Iterator<Item = Option<i32>>| {
+        let mut packages: BTreeMap<i32, BTreeSet<_>> = BTreeMap::new();
+        for cpu in cpus.filter_map(|cpu| recording.cpu(cpu?)) {
+            packages
+                .entry(cpu.package.unwrap_or(0))
+                .or_default()
+                .insert(cpu.core.unwrap_or(cpu.cpu));
+        }
+        packages
+    };
+    let row = |episode: &episodes::Episode| {
+        let dips = || episode.dips.iter();
+        let totals = Totals::merged(dips().map(|dip| &dip.totals));
+        let (mhz, causes) =
+            (totals.mhz.get().unwrap_or_default(), context.explain(episode, &totals));
+        let usual_mhz = dips().map(|dip| dip.usual_mhz * dip.totals.mhz.weight).sum::<f64>()
+            / totals.mhz.weight;
+        let was_busy = |clock: &&Clock| {
+            clock
+                .within(episode.start_ns, episode.end_ns)
+                .iter()
+                .any(|point| episodes::is_telling(clock, point))
+        };
+        let busy = by_package(&mut clocks.iter().filter(was_busy).map(|clock| clock.cpu));
+        let is_wide = |(package, cores): &(i32, BTreeSet<i32>)| {
+            cores.len() > 1 && 4 * cores.len() >= 3 * busy.get(package).map_or(0, BTreeSet::len)
+        };
+        let wide = words::cpu_list(
+            by_package(&mut dips().map(|dip| dip.cpu))
+                .into_iter()
+                .filter(is_wide)
+                .map(|(package, _)| package),
+        );
+        let (length_ms, depth) =
+            ((episode.end_ns - episode.start_ns) as f64 / 1e6, 1.0 - mhz / usual_mhz);
+        EpisodeRow {
+            time_ns: episode.start_ns,
+            start_s: recording.seconds(episode.start_ns),
+            wall_time: wall_clock.at(episode.start_ns),
+            length_ms,
+            cpus: words::cpu_list(dips().filter_map(|dip| dip.cpu)),
+            package_wide: (!wide.is_empty()).then_some(wide),
+            mhz,
+            lowest_mhz: dips().map(|dip| dip.lowest_mhz).fold(f64::INFINITY, f64::min),
+            usual_mhz,
+            depth_percent: 100.0 * depth,
+            lost_cpu_ms: length_ms * depth * episode.dips.len() as f64,
+            thermal_throttles: causes.thermal_throttles,
+            power_throttles: causes.power_throttles,
+            package_watts: causes.package_watts,
+            sleep_percent: causes.sleep_percent,
+            limit_mhz: causes.limit_mhz,
+            steal_percent: totals.steal.percent(),
+            likely_cause: causes.likely,
+        }
+    };
+    Ok(found.iter().map(row).collect())
+}
+
+/// A step is never shorter than the clock's intervals.
+fn timeline(recording: &Recording, clock: &Clock, steps: u32) -> Vec<Step> {
+    let spans = recording.spans();
+    let Some((&(start_ns, _), &(_, end_ns))) = spans.first().zip(spans.last()) else {
+        return Vec::new();
+    };
+    let interval_ns = clock.points.get(clock.points.len() / 2).map_or(1, |point| point.duration_ns);
+    let interval_ns = recording
+        .info
+        .interval_ns
+        .filter(|_| clock.method != Method::KernelAccounting)
+        .unwrap_or(interval_ns);
+    let steps = ((end_ns - start_ns) / interval_ns.max(1)).clamp(1, steps.into());
+    let edge = |step: i64| {
+        start_ns + (i128::from(end_ns - start_ns) * i128::from(step) / i128::from(steps)) as i64
+    };
+    let step = |step| {
+        let points = clock.within(edge(step), edge(step + 1));
+        let totals = Totals::of(points);
+        let telling = points.iter().filter(|point| episodes::is_telling(clock, point));
+        Step {
+            cpu: clock.cpu,
+            start_s: recording.seconds(edge(step)),
+            end_s: recording.seconds(edge(step + 1)),
+            busy_percent: totals.busy.percent(),
+            busy_mhz: totals.mhz.get(),
+            lowest_mhz: telling.filter_map(|point| point.mhz()).reduce(f64::min),
+        }
+    };
+    (0..steps).map(step).collect()
+}

@@ -1,0 +1,206 @@
+//! Each CPU's clock over time, by the best method that it has.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use polars::prelude::*;
+
+use crate::dataset::Recording;
+use crate::ingest::Method;
+use crate::report::frames::{cols, stream};
+
+/// The weight of a speed whose busy share is unknown, or was logged as 0.00.
+const LEAST_BUSY: f64 = 1e-9;
+
+/// One interval. There are millions, so NaN stands for what is unknown.
+#[derive(Clone, Copy, Debug)]
+pub struct Point {
+    pub end_ns: i64,
+    /// 1 in an input without times.
+    pub duration_ns: i64,
+    busy: f64,
+    mhz: f64,
+    avg_mhz: f64,
+    steal: f64,
+}
+
+fn known(value: f64) -> Option<f64> {
+    (!value.is_nan()).then_some(value)
+}
+
+impl Point {
+    pub fn start_ns(&self) -> i64 {
+        self.end_ns.saturating_sub(self.duration_ns)
+    }
+
+    pub fn middle_ns(&self) -> i64 {
+        self.start_ns().midpoint(self.end_ns)
+    }
+
+    /// From 0 to 1.
+    pub fn busy(&self) -> Option<f64> {
+        known(self.busy)
+    }
+
+    pub fn mhz(&self) -> Option<f64> {
+        known(self.mhz)
+    }
+
+    /// How much its speed counts.
+    pub fn busy_ns(&self) -> f64 {
+        self.duration_ns as f64 * self.busy.max(LEAST_BUSY)
+    }
+}
+
+/// A mean of values with weights.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mean {
+    pub sum: f64,
+    pub weight: f64,
+}
+
+impl Mean {
+    fn add(&mut self, value: f64, weight: f64) {
+        if !value.is_nan() {
+            self.merge(Mean { sum: value * weight, weight });
+        }
+    }
+
+    fn merge(&mut self, other: Mean) {
+        (self.sum, self.weight) = (self.sum + other.sum, self.weight + other.weight);
+    }
+
+    pub fn get(self) -> Option<f64> {
+        (self.weight > 0.0).then(|| self.sum / self.weight)
+    }
+
+    pub fn percent(self) -> Option<f64> {
+        self.get().map(|share| 100.0 * share)
+    }
+}
+
+/// Speeds are weighted by busy time, and the rest by time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub busy: Mean,
+    pub mhz: Mean,
+    pub avg_mhz: Mean,
+    pub steal: Mean,
+}
+
+impl Totals {
+    pub fn add(&mut self, point: &Point) {
+        let duration_ns = point.duration_ns as f64;
+        self.busy.add(point.busy, duration_ns);
+        self.mhz.add(point.mhz, point.busy_ns());
+        self.avg_mhz.add(point.avg_mhz, duration_ns);
+        self.steal.add(point.steal, duration_ns);
+    }
+
+    pub fn of<'a>(points: impl IntoIterator<Item = &'a Point>) -> Totals {
+        let mut totals = Totals::default();
+        points.into_iter().for_each(|point| totals.add(point));
+        totals
+    }
+
+    pub fn merged<'a>(each: impl IntoIterator<Item = &'a Totals>) -> Totals {
+        let mut all = Totals::default();
+        for own in each {
+            all.busy.merge(own.busy);
+            all.mhz.merge(own.mhz);
+            all.avg_mhz.merge(own.avg_mhz);
+            all.steal.merge(own.steal);
+        }
+        all
+    }
+}
+
+pub struct Clock {
+    /// `None` for tasks, and for a log's sums over CPUs.
+    pub cpu: Option<i32>,
+    pub method: Method,
+    /// In the order of time.
+    pub points: Vec<Point>,
+    pub totals: Totals,
+    /// What the kernel's accounting says, where it was recorded.
+    pub accounted: Option<Totals>,
+}
+
+impl Clock {
+    /// The intervals whose middle lies in a span.
+    pub fn within(&self, start_ns: i64, end_ns: i64) -> &[Point] {
+        let before = |time_ns| self.points.partition_point(|point| point.middle_ns() < time_ns);
+        &self.points[before(start_ns)..before(end_ns).max(before(start_ns))]
+    }
+
+    fn new(cpu: Option<i32>, mut each: BTreeMap<Method, Vec<Point>>) -> Option<Clock> {
+        each.values_mut().for_each(|points| points.sort_by_key(|point| point.end_ns));
+        let (method, mut points) = each.pop_first()?;
+        let accounting = each.remove(&Method::KernelAccounting).unwrap_or_default();
+        for point in &mut points {
+            let middle_ns = point.middle_ns();
+            let window =
+                accounting.get(accounting.partition_point(|window| window.end_ns < middle_ns));
+            if let Some(window) = window.filter(|window| window.start_ns() <= middle_ns) {
+                (point.busy, point.steal) = (point.busy().unwrap_or(window.busy), window.steal);
+            }
+            point.busy = point.busy().unwrap_or((point.avg_mhz / point.mhz).clamp(0.0, 1.0));
+            if method == Method::Probed {
+                point.avg_mhz = point.busy * point.mhz;
+            }
+        }
+        let mut totals = Totals::of(&points);
+        let accounted = (!accounting.is_empty()).then(|| Totals::of(&accounting));
+        // The probe's intervals are short, and do not tile the accounting's windows.
+        if let Some(accounted) = accounted.filter(|_| method >= Method::Probed) {
+            (totals.busy, totals.steal) = (accounted.busy, accounted.steal);
+            if let Some(mhz) = totals.mhz.get().filter(|_| method == Method::Probed) {
+                totals.avg_mhz = Mean { sum: mhz * totals.busy.sum, ..totals.busy };
+            }
+        }
+        let accounted = accounted.or((method == Method::KernelAccounting).then_some(totals));
+        Some(Clock { cpu, method, points, totals, accounted })
+    }
+}
+
+/// In the order of CPUs. Sums over CPUs are used only where no CPU stands alone.
+pub fn clocks(recording: &Recording) -> Result<Vec<Clock>> {
+    const FLOATS: [&str; 4] = ["busy_percent", "busy_mhz", "avg_mhz", "steal_percent"];
+    let is_named = |method: &Method| {
+        col("method").eq(lit(method.name())).cast(DataType::Int32) * lit(*method as i32)
+    };
+    let rank =
+        Method::ALL.iter().map(is_named).fold(lit(0), |sum, term| sum + term).cast(DataType::Int32);
+    let mut wanted = cols(&["cpu", "time_ns"]);
+    wanted.extend([rank.alias("rank"), col("duration_ns").fill_null(lit(1)).cast(DataType::Int64)]);
+    wanted.extend(FLOATS.map(|name| col(name).fill_null(lit(f64::NAN))));
+    let frame = stream(recording.intervals()?.filter(col("method").is_not_null()).select(wanted))?;
+
+    let mut cpus: BTreeMap<Option<i32>, BTreeMap<Method, Vec<Point>>> = BTreeMap::new();
+    let wide = |name| anyhow::Ok(frame.column(name)?.i64()?.into_no_null_iter());
+    let real = |name| anyhow::Ok(frame.column(name)?.f64()?.into_no_null_iter());
+    let places =
+        frame.column("cpu")?.i32()?.iter().zip(frame.column("rank")?.i32()?.into_no_null_iter());
+    let times = wide("time_ns")?.zip(wide("duration_ns")?);
+    let values = real(FLOATS[0])?.zip(real(FLOATS[1])?).zip(real(FLOATS[2])?.zip(real(FLOATS[3])?));
+    for (((cpu, rank), (end_ns, duration_ns)), ((busy, mhz), (avg_mhz, steal))) in
+        places.zip(times).zip(values)
+    {
+        let point = Point {
+            end_ns,
+            duration_ns: duration_ns.max(1),
+            busy: busy / 100.0,
+            mhz,
+            avg_mhz,
+            steal: steal / 100.0,
+        };
+        cpus.entry(cpu).or_default().entry(Method::ALL[rank as usize]).or_default().push(point);
+    }
+    // A task's clock is still wanted where whole CPUs have only the kernel's accounting.
+    let has_speed =
+        |each: &BTreeMap<Method, _>| each.keys().any(|&method| method != Method::KernelAccounting);
+    if cpus.iter().any(|(cpu, each)| cpu.is_some() && has_speed(each)) {
+        cpus.remove(&None);
+    }
+    Ok(cpus.into_iter().filter_map(|(cpu, each)| Clock::new(cpu, each)).collect())
+}

@@ -1,0 +1,212 @@
+//! SMIs from counters alone.
+//!
+//! APERF runs on in SMM and a frozen core counter does not, so their difference holds the SMI. It
+//! also holds the skew between the two reads and some cycles for each wake-up. Intervals without an
+//! SMI measure that baseline and its noise, for each CPU at each load and clock speed.
+
+use anyhow::Result;
+use polars::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::merge::{Cost, View};
+use crate::dataset::Recording;
+use crate::report::frames::{cols, counts, float, floats, ints, stream};
+
+/// A baseline for one load and clock speed needs this many quiet intervals; one for the CPU, fewer.
+const FEWEST_FOR_STRATUM: f64 = 20.0;
+const FEWEST_FOR_CPU: f64 = 3.0;
+/// The reads of two counters are never closer than this.
+const LEAST_NOISE_US: f64 = 0.05;
+/// A CPU that never slept has no wake-up bias, so only the skew of reads is unknown.
+const NEVER_SLEPT_PERCENT: f64 = 99.0;
+const ASSUMED_SKEW_US: f64 = 2.0;
+
+#[derive(Default)]
+pub struct Passive {
+    pub views: Vec<View>,
+    /// Each CPU, with its count.
+    pub cpus: Vec<(i32, i64)>,
+    /// The longest that any CPU was watched; `None` without times.
+    pub watched_ns: Option<i64>,
+    /// Over all CPUs and intervals: APERF less cycles, and APERF.
+    pub cycles: Option<(f64, f64)>,
+    /// From a log without CPUs: the sum over them, and that sum for each CPU if their number is known.
+    pub summed: Option<(i64, Option<f64>)>,
+    /// The noise of the quietest CPU's estimate.
+    pub noise_floor_us: Option<f64>,
+    pub has_clock: bool,
+}
+
+/// Sums over quiet intervals of the uncounted cycles `u` and the length `d`.
+#[derive(Clone, Copy, Default)]
+struct Quiet {
+    n: f64,
+    u: f64,
+    d: f64,
+    uu: f64,
+    ud: f64,
+    dd: f64,
+}
+
+impl Quiet {
+    fn add(&mut self, other: Quiet) {
+        let Quiet { n, u, d, uu, ud, dd } = other;
+        *self = Quiet {
+            n: self.n + n,
+            u: self.u + u,
+            d: self.d + d,
+            uu: self.uu + uu,
+            ud: self.ud + ud,
+            dd: self.dd + dd,
+        };
+    }
+
+    /// The expected uncounted cycles in an interval of this length, and their standard deviation.
+    fn baseline(&self, length: f64) -> (f64, f64) {
+        let rate = self.u / self.d;
+        let squares = (self.uu - 2.0 * rate * self.ud + rate * rate * self.dd).max(0.0);
+        let longer = (length * self.n / self.d).max(1.0);
+        (rate * length, (squares / (self.n - 1.0) * (longer + longer * longer / self.n)).sqrt())
+    }
+}
+
+pub fn measure(recording: &Recording) -> Result<Passive> {
+    let tenth = (col("busy_percent") / lit(10.0)).cast(DataType::Int64).fill_null(lit(0));
+    let band = (col("busy_mhz") / lit(200.0)).cast(DataType::Int64).fill_null(lit(0));
+    let rows = recording.intervals()?.filter(col("smis").is_not_null()).with_columns([
+        (band * lit(16) + tenth).alias("stratum"),
+        float("uncounted_cycles").alias("u"),
+        float("duration_ns").fill_null(lit(1.0)).alias("d"),
+    ]);
+    let quiet = |value: Expr| {
+        when(col("smis").eq(lit(0)).and(col("u").is_not_null())).then(value).otherwise(lit(0.0))
+    };
+    let terms = [
+        ("n", lit(1.0)),
+        ("su", col("u")),
+        ("sd", col("d")),
+        ("uu", col("u") * col("u")),
+        ("ud", col("u") * col("d")),
+        ("dd", col("d") * col("d")),
+    ];
+    let mut columns: Vec<Expr> =
+        terms.iter().map(|(name, value)| quiet(value.clone()).alias(*name)).collect();
+    columns.push(when(col("u").is_null()).then(lit(0.0)).otherwise(float("aperf")).alias("aperf"));
+    let summed = ["n", "su", "sd", "uu", "ud", "dd", "aperf", "u", "smis", "duration_ns"]
+        .map(|name| col(name).sum());
+    let strata = stream(
+        rows.clone()
+            .with_columns(columns)
+            .group_by(cols(&["cpu", "stratum"]))
+            .agg([&summed[..], &[col("busy_mhz").mean()]].concat()),
+    )?;
+
+    let sums = ["n", "su", "sd", "uu", "ud", "dd", "aperf", "u"]
+        .iter()
+        .map(|name| floats(&strata, name))
+        .collect::<Result<Vec<_>>>()?;
+    let (stratum, smis, duration) =
+        (counts(&strata, "stratum")?, counts(&strata, "smis")?, counts(&strata, "duration_ns")?);
+    let mhz = floats(&strata, "busy_mhz")?;
+    let mut passive = Passive { has_clock: mhz.iter().any(Option::is_some), ..Passive::default() };
+    let mut baselines: FxHashMap<(i64, Option<i64>), Quiet> = FxHashMap::default();
+    let mut cpus: std::collections::BTreeMap<Option<i64>, (i64, i64)> = Default::default();
+    let (mut uncounted, mut aperf) = (0.0, 0.0);
+    for (row, cpu) in ints(&strata, "cpu")?.into_iter().enumerate() {
+        let [n, u, d, uu, ud, dd, own_aperf, own_uncounted] =
+            std::array::from_fn(|at| sums[at][row].unwrap_or_default());
+        (uncounted, aperf) = (uncounted + own_uncounted, aperf + own_aperf);
+        let (count, watched_ns) = cpus.entry(cpu).or_default();
+        (*count, *watched_ns) = (*count + smis[row], *watched_ns + duration[row]);
+        let (Some(cpu), quiet) = (cpu, Quiet { n, u, d, uu, ud, dd }) else { continue };
+        baselines.insert((cpu, Some(stratum[row])), quiet);
+        baselines.entry((cpu, None)).or_default().add(quiet);
+        if let Some(mhz) = mhz[row].filter(|_| n >= FEWEST_FOR_STRATUM && d > 0.0) {
+            let noise_us = (quiet.baseline(d / n).1 / mhz).max(LEAST_NOISE_US);
+            passive.noise_floor_us =
+                Some(passive.noise_floor_us.map_or(noise_us, |least| least.min(noise_us)));
+        }
+    }
+    passive.cycles = (aperf > 0.0).then_some((uncounted, aperf));
+    passive.cpus =
+        cpus.iter().filter_map(|(cpu, &(count, _))| Some(((*cpu)? as i32, count))).collect();
+    if passive.cpus.is_empty() {
+        passive.watched_ns = recording.duration_ns();
+        passive.summed = cpus
+            .get(&None)
+            .map(|&(count, _)| for_each_cpu(recording, rows).map(|each| (count, each)))
+            .transpose()?;
+        return Ok(passive);
+    }
+    passive.watched_ns = cpus
+        .iter()
+        .filter(|(cpu, _)| cpu.is_some())
+        .map(|(_, &(_, ns))| ns)
+        .max()
+        .filter(|&ns| ns > 0);
+
+    let wanted = cols(&[
+        "cpu",
+        "time_ns",
+        "duration_ns",
+        "smis",
+        "stratum",
+        "u",
+        "busy_mhz",
+        "busy_percent",
+    ]);
+    let hit =
+        stream(rows.filter(col("smis").gt(lit(0)).and(col("cpu").is_not_null())).select(wanted))?;
+    let (cpu, end_ns, duration_ns) =
+        (counts(&hit, "cpu")?, counts(&hit, "time_ns")?, counts(&hit, "duration_ns")?);
+    let (smis, stratum) = (counts(&hit, "smis")?, counts(&hit, "stratum")?);
+    let (uncounted, mhz, busy) = (
+        hit.column("u")?.f64()?,
+        hit.column("busy_mhz")?.f64()?,
+        hit.column("busy_percent")?.f64()?,
+    );
+    for (row, ((uncounted, mhz), busy)) in
+        uncounted.iter().zip(mhz.iter()).zip(busy.iter()).enumerate()
+    {
+        let quiet = |stratum, fewest| {
+            baselines.get(&(cpu[row], stratum)).filter(|quiet| quiet.n >= fewest && quiet.d > 0.0)
+        };
+        let cost = uncounted.zip(mhz).and_then(|(uncounted, mhz)| {
+            let quiet =
+                quiet(Some(stratum[row]), FEWEST_FOR_STRATUM).or(quiet(None, FEWEST_FOR_CPU));
+            let never_slept =
+                || (busy? >= NEVER_SLEPT_PERCENT).then_some((0.0, ASSUMED_SKEW_US * mhz));
+            let (baseline, noise) = quiet
+                .map(|quiet| quiet.baseline(duration_ns[row].max(1) as f64))
+                .or_else(never_slept)?;
+            Some(Cost::Estimated {
+                total_us: (uncounted - baseline) / mhz,
+                noise_us: (noise / mhz).max(LEAST_NOISE_US),
+            })
+        });
+        let (start_ns, end_ns) = (end_ns[row] - duration_ns[row], end_ns[row]);
+        passive.views.push(View {
+            cpu: Some(cpu[row] as i32),
+            start_ns,
+            end_ns,
+            smis: smis[row],
+            cost: cost.unwrap_or(Cost::Unknown),
+        });
+    }
+    Ok(passive)
+}
+
+/// The count of one CPU, from sums over a known number of them.
+fn for_each_cpu(recording: &Recording, rows: LazyFrame) -> Result<Option<f64>> {
+    // A log by core or socket has several rows for each interval.
+    let intervals = if recording.info.timed {
+        rows.group_by([col("time_ns")]).agg([col("smis").sum(), col("cpus").sum()])
+    } else {
+        rows.select(cols(&["smis", "cpus"]))
+    };
+    let intervals = stream(intervals)?;
+    let each = |(smis, cpus): (i64, i64)| {
+        if smis == 0 { Some(0.0) } else { (cpus > 0).then(|| smis as f64 / cpus as f64) }
+    };
+    Ok(counts(&intervals, "smis")?.into_iter().zip(counts(&intervals, "cpus")?).map(each).sum())
+}

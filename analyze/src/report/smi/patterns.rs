@@ -1,0 +1,119 @@
+//! Families of SMIs of one length, their periods, and bursts. Each hints at a firmware routine.
+
+use super::SmiRow;
+use crate::report::distribution::median;
+use crate::report::words;
+use crate::tables::{WallTime, rows};
+
+rows! {
+    /// SMIs of about the same length, the commonest first.
+    pub struct Family in "families" {
+        /// How many.
+        smis: i64,
+        /// Their median length.
+        cost_us: Option<f64>,
+        /// The longest.
+        max_us: Option<f64>,
+        /// Their period; null if they come irregularly.
+        period_ms: Option<f64>,
+        /// In words.
+        description: String,
+    }
+
+    /// Runs of three or more SMIs, twenty times closer together than the average.
+    pub struct Burst in "bursts" {
+        /// When it began.
+        time_ns: i64,
+        /// The same, by the wall clock.
+        wall_time: Option<WallTime>,
+        /// From its first SMI to its last.
+        length_ms: f64,
+        /// How many SMIs.
+        smis: i64,
+        /// Their lengths, added up.
+        cost_us: Option<f64>,
+    }
+}
+
+pub fn families(smis: &[SmiRow], timed: bool) -> Vec<Family> {
+    let (mut known, unknown): (Vec<&SmiRow>, Vec<&SmiRow>) =
+        smis.iter().partition(|smi| smi.cost_us.is_some());
+    let cost = |smi: &SmiRow| smi.cost_us.unwrap_or_default();
+    known.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+    let alike = |shorter: &&SmiRow, longer: &&SmiRow| {
+        let noise_us = 3.0 * shorter.error_us.unwrap_or(0.0).max(longer.error_us.unwrap_or(0.0));
+        cost(longer) - cost(shorter) <= (0.15 * cost(shorter)).max(noise_us)
+    };
+    let groups = known.chunk_by(alike).chain((!unknown.is_empty()).then_some(&unknown[..]));
+    let mut families: Vec<Family> = groups.map(|members| family(members, timed)).collect();
+    families.sort_by_key(|family| -family.smis);
+    families
+}
+
+fn family(members: &[&SmiRow], timed: bool) -> Family {
+    let costs = || members.iter().filter_map(|smi| smi.cost_us);
+    let (cost_us, period_ns) = (median(costs()), period_ns(members).filter(|_| timed));
+    let when = match period_ns {
+        Some(period_ns) => format!("every {}", words::duration(period_ns)),
+        None if timed && members.len() > 1 => {
+            format!("{} irregular", words::count(members.len() as i64))
+        }
+        None => words::counted(members.len() as i64, "SMI"),
+    };
+    let length = cost_us.map_or("length not measured".into(), |us| words::duration(us * 1e3));
+    Family {
+        smis: members.len() as i64,
+        cost_us,
+        max_us: costs().reduce(f64::max),
+        period_ms: period_ns.map(|ns| ns / 1e6),
+        description: format!("{when}, {length}"),
+    }
+}
+
+/// The spacing that most neighbours have, or a multiple of it where a member is missing.
+fn period_ns(members: &[&SmiRow]) -> Option<f64> {
+    let mut times: Vec<i64> = members.iter().map(|smi| smi.time_ns).collect();
+    times.sort_unstable();
+    let steps: Vec<f64> = times.windows(2).map(|pair| (pair[1] - pair[0]) as f64).collect();
+    // Times from counters are known only to within an interval, which makes steps uneven.
+    let blur_ns = 2.0
+        * 1e3
+        * crate::report::distribution::sorted(members.iter().filter_map(|smi| smi.time_error_us))
+            .last()
+            .copied()
+            .unwrap_or(0.0);
+    let usual_ns = median(steps.iter().copied())?;
+    let near: Vec<f64> = steps
+        .iter()
+        .copied()
+        .filter(|step| (step - usual_ns).abs() <= 0.1 * usual_ns + blur_ns)
+        .collect();
+    let guess_ns = near.iter().sum::<f64>() / near.len() as f64;
+    let (mut fitting, mut span_ns, mut periods) = (0, 0.0, 0.0);
+    for &step in &steps {
+        let is_single = (step - guess_ns).abs() <= 0.05 * guess_ns + blur_ns;
+        let multiple = if is_single { 1.0 } else { (step / guess_ns).round() };
+        if is_single
+            || (2.0..=4.0).contains(&multiple)
+                && (step - multiple * guess_ns).abs() <= 0.05 * guess_ns + blur_ns
+        {
+            (fitting, span_ns, periods) = (fitting + 1, span_ns + step, periods + multiple);
+        }
+    }
+    (fitting >= 2 && 4 * fitting >= 3 * steps.len() && span_ns > 0.0).then(|| span_ns / periods)
+}
+
+pub fn bursts(smis: &[SmiRow], watched_ns: i64) -> Vec<Burst> {
+    let close_ns = (watched_ns / smis.len().max(1) as i64 / 20).min(1_000_000_000);
+    let runs = smis
+        .chunk_by(|before, next| next.time_ns - before.time_ns < close_ns)
+        .filter(|run| run.len() >= 3);
+    runs.map(|run| Burst {
+        time_ns: run[0].time_ns,
+        wall_time: run[0].wall_time,
+        length_ms: (run[run.len() - 1].time_ns - run[0].time_ns) as f64 / 1e6,
+        smis: run.len() as i64,
+        cost_us: run.iter().map(|smi| smi.cost_us).sum(),
+    })
+    .collect()
+}

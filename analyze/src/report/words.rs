@@ -1,0 +1,46 @@
+//! Numbers as findings say them.
+
+/// With commas between the thousands, in every locale.
+pub fn count(number: i64) -> String {
+    let digits = number.unsigned_abs().to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    format!("{}{}", if number < 0 { "-" } else { "" }, groups.join(","))
+}
+
+/// "1 SMI", "2 SMIs".
+pub fn counted(number: i64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// Three significant digits, or all the digits before the point.
+pub fn figure(number: f64) -> String {
+    if number == 0.0 || number.abs() >= 99.95 {
+        return count(number.round() as i64);
+    }
+    let decimals = (2.0 - number.abs().log10().floor()).clamp(0.0, 9.0) as usize;
+    format!("{number:.decimals$}")
+}
+
+pub fn duration(ns: f64) -> String {
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+    let (scale, unit) =
+        units.into_iter().find(|(scale, _)| ns.abs() >= *scale).unwrap_or((1.0, "ns"));
+    format!("{} {unit}", figure(ns / scale))
+}
+
+/// "0-3,8".
+pub fn cpu_list(cpus: impl IntoIterator<Item = i32>) -> String {
+    let cpus: Vec<i32> =
+        cpus.into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+    let run = |run: &[i32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    cpus.chunk_by(|before, next| before + 1 == *next).map(run).collect::<Vec<_>>().join(",")
+}
+
+/// Each once, in order, with commas between.
+pub fn distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut seen = std::collections::HashSet::new();
+    names.into_iter().filter(|&name| seen.insert(name)).collect::<Vec<_>>().join(", ")
+}
