@@ -35,7 +35,6 @@ Read a recording with `analyze FILE`.";
 #[derive(Debug, Parser)]
 #[command(name = "rec", version, override_usage = USAGE, after_help = EXAMPLES)]
 #[command(disable_help_subcommand = true, subcommand_help_heading = "Tools", max_term_width = 110)]
-
 pub struct Cli {
     #[command(subcommand)]
     tool: Option<Tool>,

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::Mutex;
 
 use perf_event_open_sys::bindings::perf_event_attr;
@@ -44,10 +44,9 @@ impl Described {
         }
     }
 
-    /// The attributes with which these descriptors were opened.
-    pub fn attrs(&self, group: &[OwnedFd]) -> Vec<perf_event_attr> {
-        let opened = self.opened.lock().expect("no thread panics while it holds the lock");
-        group.iter().map(|fd| opened[&fd.as_raw_fd()]).collect()
+    /// The attribute with which a descriptor was opened.
+    pub fn attr(&self, fd: BorrowedFd) -> perf_event_attr {
+        self.opened.lock().expect("no thread panics while it holds the lock")[&fd.as_raw_fd()]
     }
 
     fn pmu_of(&self, attr: &perf_event_attr) -> Option<&Pmu> {
@@ -81,6 +80,7 @@ impl Described {
             refuse(pmu.capability("branches").unwrap_or(0) == 0, libc::EOPNOTSUPP)?;
             let only_taken = known(Meaning::TakenBranches);
             refuse(only_taken && meaning != Some(Meaning::TakenBranches), libc::EINVAL)?;
+            refuse(only_taken && attr.freq() == 1, libc::EINVAL)?;
         }
         // Golden Cove's most precise counter cannot sample loads.
         let loads_with_aux = meaning == Some(Meaning::MemLoads) && pmu.has_alias("mem-loads-aux");
@@ -163,6 +163,7 @@ impl Kernel for Described {
 
     /// Nothing runs here, so a group that fits has no values.
     fn count(&self, group: &[OwnedFd], _: Work) -> io::Result<Option<Vec<u64>>> {
-        Ok(self.fit(&self.attrs(group)).then(Vec::new))
+        let attrs: Vec<_> = group.iter().map(|fd| self.attr(fd.as_fd())).collect();
+        Ok(self.fit(&attrs).then(Vec::new))
     }
 }

@@ -58,6 +58,8 @@ pub struct Event<'a> {
     pub role: Role,
     pub scale: Option<f64>,
     pub unit: Option<String>,
+    /// Its value does not accumulate.
+    pub is_level: bool,
     /// How far `attr.precise_ip` may be lowered to please the kernel.
     pub least_precise: u64,
     /// The user chose between user and kernel mode.
@@ -81,6 +83,7 @@ impl<'a> Event<'a> {
             role: Role::Counted,
             scale: None,
             unit: None,
+            is_level: false,
             least_precise: 0,
             modes_given: false,
             self_test: None,
@@ -93,6 +96,17 @@ impl<'a> Event<'a> {
         event.attr.config1 = entry.config1;
         event.meaning = Some(entry.meaning);
         event
+    }
+
+    /// The kernel would open it as a counter, but its count would mislead.
+    pub fn why_not_counted(&self) -> Option<&'static str> {
+        if self.meaning == Some(Meaning::MemLoads) {
+            Some("the load latency event counts 0 unless it is sampled; use --mem")
+        } else if self.is_level {
+            Some("it reads a level, such as a temperature, and not a count")
+        } else {
+            self.pmu.why_unsupported()
+        }
     }
 
     pub fn failed_self_test(&self) -> bool {
@@ -166,6 +180,10 @@ impl Inventory {
         self.cores().count() > 1
     }
 
+    pub fn is_arm(&self) -> bool {
+        self.machine.arch.as_deref() == Some("aarch64")
+    }
+
     pub fn cpu_id(&self) -> &str {
         self.machine.cpu_id.as_deref().unwrap_or("unknown")
     }
@@ -191,6 +209,14 @@ impl Inventory {
             _ => (type_, config),
         };
         event.meaning = self.meaning(&event);
+        // Before Linux 6.6, Arm's driver takes no PMU in a generic event. Every core has these two.
+        if self.is_hybrid()
+            && self.is_arm()
+            && let Some(meaning @ (Meaning::Cycles | Meaning::Instructions)) = event.meaning
+            && let Some(entry) = self.model(pmu).events.get(&meaning)
+        {
+            (event.attr.type_, event.attr.config) = (pmu.type_, entry.config);
+        }
         Some(event)
     }
 

@@ -117,6 +117,7 @@ impl Inventory {
         }
         event.scale = files.number(format!("{alias}.scale"));
         event.unit = files.text(format!("{alias}.unit"));
+        event.is_level = files.has(format!("{alias}.snapshot"));
         event.meaning = self.meaning(&event);
         Ok(event)
     }

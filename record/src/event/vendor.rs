@@ -23,7 +23,7 @@ type Fields = Map<String, Value>;
 
 /// The events for this machine in a file, a directory of files, or a tree with a `mapfile.csv`.
 pub fn load(path: &Path, inventory: &Inventory) -> Result<Vec<Listed>> {
-    let arch = if inventory.cpu_id().starts_with("0x") { "arm64" } else { "x86" };
+    let arch = if inventory.is_arm() { "arm64" } else { "x86" };
     let tree = [path.to_owned(), path.join(arch)]
         .into_iter()
         .find(|dir| dir.join("mapfile.csv").is_file());

@@ -21,8 +21,11 @@ impl Root {
 
     /// The CPUs in `isolcpus` or `nohz_full`.
     pub fn isolated_cpus(&self) -> Vec<u32> {
-        let cpus = self.under(CPUS);
-        ["isolated", "nohz_full"].into_iter().filter_map(|list| cpus.cpus(list)).flatten().collect()
+        [self.under(CPUS).cpus("isolated").unwrap_or_default(), self.tickless_cpus()].concat()
+    }
+
+    pub fn tickless_cpus(&self) -> Vec<u32> {
+        self.under(CPUS).cpus("nohz_full").unwrap_or_default()
     }
 
     /// The directory that describes one CPU.

@@ -6,6 +6,7 @@ use perf_event_open_sys::bindings::{PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT, pe
 use super::Root;
 
 const DEVICES: &str = "sys/bus/event_source/devices";
+pub const SPE_UNSUPPORTED: &str = "Arm SPE is not supported yet";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -79,6 +80,17 @@ impl Pmu {
 
     pub fn covers(&self, cpu: u32) -> bool {
         self.cpus.as_ref().is_none_or(|cpus| cpus.binary_search(&cpu).is_ok())
+    }
+
+    /// A tracing PMU writes packets to a second buffer, and gives neither samples nor counts.
+    pub fn why_unsupported(&self) -> Option<&'static str> {
+        if self.name.starts_with("arm_spe") {
+            Some(SPE_UNSUPPORTED)
+        } else if ["intel_pt", "intel_bts", "cs_etm"].contains(&self.name.as_str()) {
+            Some("hardware traces are not supported; -b samples the last taken branches")
+        } else {
+            None
+        }
     }
 
     pub fn freeze_on_smi(&self) -> Option<bool> {

@@ -1,6 +1,6 @@
 //! Opens each event once, giving up what the kernel will not grant, and tests its counter.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use perf_event_open_sys::bindings as sys;
 use pmulog_format::meta::Scope;
 
@@ -41,21 +41,25 @@ impl Planner<'_> {
                 event.pmu.set(&mut event.attr, "swfilt", 1)?;
             }
             let Err(error) = host.open_trial(&[event.attr], place) else { break };
-            if leader
-                .is_some_and(|leader| host.open_trial(&[leader.attr, event.attr], place).is_ok())
-            {
-                break;
-            }
+            let led = leader.map(|leader| host.open_trial(&[leader.attr, event.attr], place));
+            let error = match led {
+                Some(Ok(_)) => break,
+                // The lack of a leader is found first, and would hide what else is wrong.
+                Some(Err(other)) if error.raw_os_error() == Some(libc::ENODATA) => other,
+                _ => error,
+            };
             if !give_way(event, place, error.raw_os_error().unwrap_or(0)) {
                 let refusal = host.refusal(&event.name, &event.attr, place, &error);
                 let rights = Rights::read(&host.root);
                 let may_follow = scope != Scope::Tasks && !rights.allow(0) && rights.allow(2);
-                let hint = "; you may still follow your own command: rec -- COMMAND";
-                return Err(if may_follow && has_user_mode(event) {
-                    anyhow!("{refusal}{hint}")
+                let hint = if may_follow && has_user_mode(event) {
+                    "; you may still follow your own command: rec -- COMMAND"
+                } else if event.name.contains("topdown-") && event.pmu.has_alias("slots") {
+                    "; top-down events count only in a group that slots leads: {slots,topdown-retiring}"
                 } else {
-                    refusal
-                });
+                    ""
+                };
+                bail!("{refusal}{hint}");
             }
         }
         if event.attr.exclude_kernel() == 1 && !event.modes_given {
@@ -66,7 +70,8 @@ impl Planner<'_> {
             );
         }
         let tested = self.self_tests.entry((event.attr.type_, event.attr.config));
-        event.self_test = tested.or_insert_with(|| validate::self_test(host, event, &cpus)).clone();
+        let test = || validate::self_test(host, event, &cpus, scope);
+        event.self_test = tested.or_insert_with(test).clone();
         Ok(())
     }
 }

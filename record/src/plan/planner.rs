@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use pmulog_format::meta::{self, Role, Scope, SelfTest};
 
 use super::request::Sampling;
@@ -12,6 +12,7 @@ use super::sampling::Rate;
 use super::target::Coverage;
 use super::{Group, Plan, PlannedEvent, Reading, Request};
 use crate::event::{Event, Inventory, syntax};
+use crate::host::cpu_list;
 use crate::host::pmu::{Kind, Pmu};
 
 /// Events that are to be scheduled together.
@@ -42,6 +43,8 @@ pub(super) struct Planner<'a> {
     pub coverage: Coverage<'a>,
     /// The groups of `--smi` and `--freq`, one for each kind of core.
     pub clock: Vec<Draft<'a>>,
+    /// The witness's own copy of the SMI counter.
+    pub witness: Option<Draft<'a>>,
     pub sampled: Vec<Draft<'a>>,
     pub counted: Vec<Draft<'a>>,
     pub probe_frequency: bool,
@@ -70,6 +73,7 @@ impl Plan {
             request,
             coverage: Coverage::new(request, inventory)?,
             clock: Vec::new(),
+            witness: None,
             sampled: Vec::new(),
             counted: Vec::new(),
             probe_frequency: false,
@@ -85,9 +89,9 @@ impl Plan {
                 || request.sampling == Sampling::default(),
             "-F, -c, -g, -b, -d and -W apply to sampled events, and there are none; add -e or --profile"
         );
-        let smi_counter = planner.witness_counter();
         planner.schedule()?;
-        Ok(planner.finish(smi_counter))
+        planner.say_what_isolation_hides();
+        Ok(planner.finish())
     }
 }
 
@@ -120,6 +124,9 @@ impl<'a> Planner<'a> {
         }
         for mut draft in self.drafts_of(&request.counting.counters)? {
             for event in &mut draft.events {
+                if let Some(reason) = event.why_not_counted() {
+                    bail!("cannot count {}: {reason}", event.name);
+                }
                 event.attr = crate::validate::counting(&event.attr);
             }
             self.admit_all(&mut draft)?;
@@ -174,7 +181,24 @@ impl<'a> Planner<'a> {
         Ok(events)
     }
 
-    fn finish(self, smi_counter: Option<PlannedEvent>) -> Plan {
+    /// A package is read through one of its CPUs. If that is isolated, a total lacks the package.
+    fn say_what_isolation_hides(&mut self) {
+        let pmus: Vec<_> = self.counted.iter().map(|draft| draft.pmu).collect();
+        for pmu in pmus {
+            let hidden = self.coverage.isolated_readers(pmu);
+            if !hidden.is_empty() {
+                let (name, cpus) = (&pmu.name, cpu_list::show(&hidden));
+                self.leave_out(format!(
+                    "Part of {name}: it is read on isolated CPU {cpus}, which -C does not name"
+                ));
+            }
+        }
+    }
+
+    fn finish(self) -> Plan {
+        let witness = self.witness.as_ref().zip(self.request.witness);
+        let smi_counter =
+            witness.map(|(draft, cpu)| planned(&draft.events[0], draft.scope, &[cpu]));
         let counted = self.clock.iter().chain(&self.counted).map(|draft| self.counted_group(draft));
         let sampled = self.sampled.iter().map(|draft| self.group(draft, Reading::Sampled));
         let groups = sampled.chain(counted).collect();
@@ -246,7 +270,7 @@ fn by_pmu(events: Vec<Event>) -> Vec<Vec<Event>> {
     homes.into_iter().map(of).collect()
 }
 
-pub(super) fn planned(event: &Event, scope: Scope, cpus: &[u32]) -> PlannedEvent {
+fn planned(event: &Event, scope: Scope, cpus: &[u32]) -> PlannedEvent {
     let description = meta::Event {
         name: event.name.clone(),
         meaning: event.meaning,

@@ -16,8 +16,8 @@ const SHORTEST_CLOCK_PERIOD_NS: u64 = 10_000;
 const KERNEL_DEFAULT_MAX_RATE: i64 = 100_000;
 /// IBS ignores the low four bits of a period.
 const IBS_PERIOD_STEP: u64 = 16;
-
-pub const SPE_UNSUPPORTED: &str = "Arm SPE is not supported yet";
+/// Turns a rate into a period of cycles where sysfs gives no clock speed.
+const TYPICAL_KHZ: u64 = 3_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Rate {
@@ -50,8 +50,16 @@ impl Planner<'_> {
             event.pmu.name != "msr",
             "cannot sample {name}: it raises no interrupt; count it with --counters"
         );
-        if event.pmu.name.starts_with("arm_spe") {
-            bail!("cannot sample {name}: {SPE_UNSUPPORTED}");
+        if let Some(reason) = event.pmu.why_unsupported() {
+            bail!("cannot sample {name}: {reason}");
+        }
+        // The kernel opens these without PEBS too, and then they give no load and no store.
+        if matches!(event.meaning, Some(Meaning::MemLoads | Meaning::MemStores)) {
+            event.least_precise = event.least_precise.max(1);
+            // Level 3 asks for one special counter, which loads often cannot use.
+            if event.attr.precise_ip() == 0 {
+                event.attr.set_precise_ip(2);
+            }
         }
         let request = self.request;
         let flags = &request.sampling;
@@ -66,6 +74,11 @@ impl Planner<'_> {
             Rate::Period(period) => {
                 event.attr.set_freq(0);
                 event.attr.sample_period = period;
+                // Some tracepoints count a quantity, such as nanoseconds. Without this, the kernel
+                // would write a sample for each unit of it.
+                if period == 1 && event.attr.type_ == PERF_TYPE_TRACEPOINT {
+                    event.attr.sample_type |= sample_type::PERIOD;
+                }
             }
             Rate::Hertz(hertz) => {
                 event.attr.set_freq(1);
@@ -95,6 +108,24 @@ impl Planner<'_> {
         if in_parts { sample_type::WEIGHT_STRUCT } else { sample_type::WEIGHT }
     }
 
+    /// One event with a frequency, on any CPU, restarts the timer tick on every `nohz_full` CPU.
+    fn sparing_ticks(&mut self, event: &Event, hertz: u64) -> Rate {
+        let inventory = self.inventory;
+        if inventory.host.root.tickless_cpus().is_empty() {
+            return Rate::Hertz(hertz);
+        }
+        if matches!(event.meaning, Some(Meaning::Cycles | Meaning::RefCycles | Meaning::MemOps)) {
+            let khz = inventory.machine.cpus.iter().filter_map(|cpu| cpu.max_khz).max();
+            let period = khz.unwrap_or(TYPICAL_KHZ) * 1000 / hertz;
+            return Rate::Period(period.next_multiple_of(IBS_PERIOD_STEP));
+        }
+        self.remark(format!(
+            "sampling {} at a frequency restarts the timer tick on the nohz_full CPUs; -c N does not",
+            event.name
+        ));
+        Rate::Hertz(hertz)
+    }
+
     /// The rate that the kernel will really keep, so that samples are weighted by the truth.
     fn possible_rate(&mut self, event: &Event, rate: Rate) -> Rate {
         let is_clock = event.meaning == Some(Meaning::CpuClock);
@@ -109,7 +140,7 @@ impl Planner<'_> {
                 }
                 // A timer's period is known beforehand, so its samples need not carry it.
                 let period = (NS_PER_SECOND / hertz).max(SHORTEST_CLOCK_PERIOD_NS);
-                if is_clock { Rate::Period(period) } else { Rate::Hertz(hertz) }
+                if is_clock { Rate::Period(period) } else { self.sparing_ticks(event, hertz) }
             }
             Rate::Period(asked) => {
                 let period = if is_clock {

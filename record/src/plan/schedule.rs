@@ -16,9 +16,13 @@ use crate::work::Work;
 const LARGEST_GROUP: usize = 64;
 
 impl<'a> Planner<'a> {
+    /// The events that hold their counters whatever else is recorded.
+    pub(super) fn pinned_events(&self) -> Vec<Event<'a>> {
+        self.clock.iter().chain(&self.witness).flat_map(|draft| draft.events.clone()).collect()
+    }
+
     pub(super) fn schedule(&mut self) -> Result<()> {
-        let mut resident: Vec<Event> =
-            self.clock.iter().flat_map(|draft| draft.events.clone()).collect();
+        let mut resident = self.pinned_events();
         let mut sampled = Vec::new();
         for draft in std::mem::take(&mut self.sampled) {
             for mut piece in self.pieces(draft, &[])? {
@@ -62,7 +66,14 @@ impl<'a> Planner<'a> {
         if draft.pmu.kind == Kind::Software || draft.events.len() > LARGEST_GROUP {
             return draft.events.len() <= LARGEST_GROUP;
         }
-        let events = draft.events.iter().chain(others).filter(|event| event.pmu == draft.pmu);
+        // AMD's kernel driver hands a precise event to IBS, where it needs no counter.
+        let has_ibs = self.inventory.pmu("ibs_op").is_some();
+        let competes =
+            |event: &&Event| event.pmu == draft.pmu && !(has_ibs && event.attr.precise_ip() > 0);
+        if !draft.events.iter().any(|event| competes(&event)) {
+            return true;
+        }
+        let events = draft.events.iter().chain(others).filter(competes);
         let attrs: Vec<_> = events.map(|event| event.attr).collect();
         let host = &self.inventory.host;
         let runs = |place| {
@@ -150,8 +161,9 @@ impl<'a> Planner<'a> {
                     });
                 passes[pass].extend(group.events.clone());
                 group.pass = if exact { pass as u32 } else { 0 };
-                // Pinned, a group is counted exactly or not at all.
-                group.pinned |= exact;
+                // Pinned, a group is counted exactly or not at all. But a child's copy that loses
+                // its counter stops its clocks too, and no read would show what is missing.
+                group.pinned |= exact && group.scope == Scope::Cpus;
             }
             let (turns, name) = (passes.len(), &pmu.name);
             if turns > 1 && exact {

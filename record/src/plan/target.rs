@@ -54,7 +54,7 @@ impl<'a> Coverage<'a> {
     pub fn cpus(&self, pmu: &Pmu, scope: Scope) -> Vec<u32> {
         let everywhere = scope == Scope::Tasks || scope == Scope::Cgroup && !self.named;
         let wanted = |cpu: &&Cpu| {
-            everywhere || self.watches(cpu) || pmu.kind == Kind::Uncore && self.stands_in(pmu, cpu)
+            everywhere || self.watches(cpu) || !cpu.isolated && self.stands_in(pmu, cpu)
         };
         let cpus = self.machine.cpus.iter().filter(|cpu| pmu.covers(cpu.cpu));
         cpus.filter(wanted).map(|cpu| cpu.cpu).collect()
@@ -67,6 +67,13 @@ impl<'a> Coverage<'a> {
             |number| self.machine.cpus.iter().any(|cpu| cpu.cpu == number && cpu.isolated);
         cpus.sort_by_cached_key(|&cpu| isolated(cpu));
         cpus
+    }
+
+    /// The CPUs that would count for watched ones, if they were not isolated.
+    pub fn isolated_readers(&self, pmu: &Pmu) -> Vec<u32> {
+        let unwatched = |cpu: &&Cpu| cpu.isolated && pmu.covers(cpu.cpu) && !self.watches(cpu);
+        let readers = self.machine.cpus.iter().filter(unwatched);
+        readers.filter(|cpu| self.stands_in(pmu, cpu)).map(|cpu| cpu.cpu).collect()
     }
 
     fn watches(&self, cpu: &Cpu) -> bool {
@@ -84,7 +91,8 @@ impl<'a> Coverage<'a> {
             }
             _ => cpu.package == reader.package,
         };
-        !reader.isolated && self.machine.cpus.iter().any(|cpu| shares(cpu) && self.watches(cpu))
+        pmu.kind == Kind::Uncore
+            && self.machine.cpus.iter().any(|cpu| shares(cpu) && self.watches(cpu))
     }
 }
 

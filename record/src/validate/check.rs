@@ -46,6 +46,8 @@ pub fn check<'a>(meaning: Meaning, rounds: u64, chains: &Chains<'a>) -> Option<C
         Meaning::Cycles => looped(round::LEAST_CYCLES, 0.5, f64::INFINITY),
         // Boost can run the core at several times the reference rate.
         Meaning::RefCycles => looped(round::LEAST_CYCLES, 0.1, f64::INFINITY),
+        // These count in the kernel too, so the loop must be long beside the calls around it.
+        Meaning::Aperf | Meaning::Mperf => check(Meaning::RefCycles, 10 * rounds, chains)?,
         Meaning::BranchMisses => Check {
             code: "random branches",
             work: Work::CoinFlips(rounds),

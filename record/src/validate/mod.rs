@@ -6,7 +6,7 @@ mod latency;
 mod report;
 
 use perf_event_open_sys::bindings::perf_event_attr;
-use pmulog_format::meta::SelfTest;
+use pmulog_format::meta::{Meaning, Scope, SelfTest};
 
 pub use report::{Options, Validation, Verdict};
 
@@ -41,13 +41,16 @@ pub fn for_known_code(event: &Event) -> perf_event_attr {
 }
 
 /// The brief test, on one of `cpus`. `None` if there is none for this event, or it cannot run.
-pub fn self_test(host: &Host, event: &Event, cpus: &[u32]) -> Option<SelfTest> {
-    let meaning = event.meaning.filter(|_| event.pmu.kind == Kind::Core)?;
+pub fn self_test(host: &Host, event: &Event, cpus: &[u32], scope: Scope) -> Option<SelfTest> {
+    let is_register = |meaning: &Meaning| [Meaning::Aperf, Meaning::Mperf].contains(meaning);
+    let meaning = event.meaning.filter(|of| event.pmu.kind == Kind::Core || is_register(of))?;
     let in_l1 = pmulog_format::catalog::cache_level(meaning) == Some(1);
     let chain = in_l1.then(|| Chain::new(latency::WITHIN_ANY_L1, None).ok()).flatten();
     let check = check::check(meaning, BRIEF_ROUNDS, &[chain.as_ref(), None, None, None])?;
     let attr = for_known_code(event);
-    host.run_on(cpus, |_| {
-        check.run(host, &host.open_trial(&[attr], Place::THIS_THREAD).ok()?).ok()?
+    host.run_on(cpus, |cpu| {
+        // A machine's first event on a task takes an RCU grace period, and interrupts every CPU.
+        let place = if scope == Scope::Tasks { Place::THIS_THREAD } else { Place::Cpu(cpu) };
+        check.run(host, &host.open_trial(&[attr], place).ok()?).ok()?
     })?
 }

@@ -91,8 +91,9 @@ fn usual_events<'a>(inventory: &'a Inventory, pmu: &'a Pmu) -> Vec<Event<'a>> {
         .get(&Meaning::Branches)
         .map(|entry| Event::from_table(entry, pmu));
     let ours = checkable().filter_map(|meaning| inventory.preferred(meaning, pmu));
+    let registers = ["aperf", "mperf"].into_iter().flat_map(|name| inventory.alias(pmu, name));
     let mut events: Vec<Event> = Vec::new();
-    for event in generic.chain(branches).chain(ours) {
+    for event in generic.chain(branches).chain(ours).chain(registers) {
         let code = |event: &Event| (event.attr.type_, event.attr.config);
         if !events.iter().any(|earlier| code(earlier) == code(&event)) {
             events.push(event);

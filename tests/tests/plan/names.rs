@@ -68,7 +68,11 @@ fn tracepoints_are_found_by_name_and_pattern() {
 
 #[test]
 fn mistakes_are_named_with_a_suggestion_or_a_reason() {
-    let fake = Fake::skylake().pmu("cpu", 4, "events/needy=event=1,umask=?");
+    let margin = "events/cpu_thermal_margin=event=7 events/cpu_thermal_margin.snapshot=1";
+    let fake = Fake::skylake()
+        .pmu("cpu", 4, "events/needy=event=1,umask=?")
+        .pmu("msr", 110, margin)
+        .pmu("intel_pt", 120, "");
     for (words, part) in [
         ("-e branch-mises", "did you mean `branch-misses`?"),
         ("-e mem_load_retired.l3_mis", "did you mean `mem_load_retired.l3_miss`"),
@@ -84,6 +88,10 @@ fn mistakes_are_named_with_a_suggestion_or_a_reason() {
         ("-e uops_issued.any", "--event-list"),
         ("-e uncore_imc/cas_count_read/", "no instruction address"),
         ("-e msr/smi/", "--counters"),
+        ("--counters mem-loads", "counts 0 unless it is sampled"),
+        ("--counters msr/cpu_thermal_margin/", "a level"),
+        ("-e intel_pt//", "traces are not supported"),
+        ("--counters intel_pt//", "traces are not supported"),
         ("--counters cycles -g", "apply to sampled events"),
         ("--counters cycles -C 8", "CPU 8 is not online"),
     ] {
@@ -149,4 +157,25 @@ fn a_broken_table_or_list_is_named_with_its_line() {
     assert_has(&with("--event-list", "bad.json"), &["bad.json", "line 2"]);
     assert_has(&with("--event-list", "absent"), &["absent does not exist"]);
     assert_has(&with("--event-list", "proc"), &["no events for this CPU"]);
+}
+
+#[test]
+fn loads_that_are_named_without_a_modifier_are_sampled_precisely() {
+    assert_eq!(
+        each(&Fake::skylake().plan("-e mem-loads,mem-stores:p"), "precise_ip"),
+        json!([2, 1])
+    );
+}
+
+#[test]
+fn unlike_arm_cores_get_codes_that_every_kernel_takes() {
+    let fake = Fake::neoverse().pmu("armv8_pmuv3_0", 108, "cpus=0-3").pmu(
+        "armv8_pmuv3_1",
+        110,
+        "cpus=4-7 format/event=config:0-15",
+    );
+    let plan = fake.plan("--counters cycles,instructions");
+    assert_eq!(each(&plan, "type"), json!([108, 108, 110, 110]));
+    assert_eq!(each(&plan, "config"), json!([0x11, 0x08, 0x11, 0x08]));
+    assert_eq!(each(&plan, "meaning"), json!(["cycles", "instructions", "cycles", "instructions"]));
 }

@@ -201,6 +201,7 @@ fn compare_listed(perf: &Path, fake: &Fake, list: &Path, more: &[&str]) {
     let names: Vec<_> = listed.map(|event| event["name"].as_str().unwrap()).collect();
     assert!(names.len() > 200, "{}", names.len());
     let core = names.iter().filter(|name| !name.starts_with("unc_") && !name.starts_with("l3_"));
+    let core = core.filter(|name| !name.contains("load_latency"));
     let sample: Vec<_> = core.step_by(names.len() / 20).chain(more).copied().collect();
     let plan = with_list(&format!("--dry-run --counters {}", sample.join(",")));
     // perf's log is read for the first uncore box only.

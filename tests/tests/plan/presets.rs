@@ -178,6 +178,7 @@ fn branch_stacks_use_the_event_that_works_or_fall_back_to_counts() {
     };
     assert_eq!(stacks(&Fake::zen_4().plan("--branch")), json!([["cycles", false]]));
     assert_eq!(stacks(&Fake::zen_3().plan("--branch")), json!([["taken_branches", true]]));
+    assert_eq!(stacks(&Fake::zen_3().plan("--branch -F 50")), json!([["taken_branches", true]]));
     let zen_2 = Fake::zen_2().plan("--branch");
     assert_eq!(stacks(&zen_2), json!([]));
     assert_has(&said(&zen_2), &["Branch stacks", "counted but not located"]);
@@ -237,4 +238,36 @@ fn a_cgroup_is_found_under_the_mount_that_has_the_controller() {
         );
     }
     assert_has(&fake.refusal("-G db"), &["no cgroup db"]);
+}
+
+#[test]
+fn tickless_cpus_are_spared_the_tick_that_a_frequency_would_restart() {
+    let fake = Fake::zen_4()
+        .file("sys/devices/system/cpu/nohz_full", "6-7")
+        .file("sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq", 1_584_000);
+    for (words, period) in [("--profile", 16_000_000), ("--mem", 396_000)] {
+        let plan = fake.plan(words);
+        assert_eq!(
+            [each(&plan, "period"), each(&plan, "frequency")],
+            [json!([period]), json!([null])]
+        );
+    }
+    assert_has(&said(&fake.plan("-e page-faults")), &["restarts the timer tick", "-c N"]);
+    assert_eq!(said(&fake.plan("-e page-faults -c 1")), "[][]");
+}
+
+#[test]
+fn a_package_that_only_an_isolated_cpu_can_read_is_said_to_be_missing() {
+    let plan = Fake::skylake().file("sys/devices/system/cpu/isolated", "4-5").plan("--freq");
+    assert_eq!(meaning(&plan, "package_energy")["cpus"], json!([0]));
+    assert_has(&said(&plan), &["Part of power: it is read on isolated CPU 4"]);
+    assert!(!said(&plan).contains("cstate_core"), "{plan:#}");
+}
+
+#[test]
+fn ibs_on_a_kernel_that_does_not_decode_it_gets_a_warning() {
+    let on =
+        |release| said(&Fake::zen_4().file("proc/sys/kernel/osrelease", release).plan("--mem"));
+    assert_has(&on("5.15.0-91-generic"), &["from Linux 6.1"]);
+    assert_eq!([on("6.1.0-13-amd64"), on("6.12.9")], ["[][]"; 2]);
 }

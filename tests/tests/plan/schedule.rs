@@ -116,3 +116,9 @@ fn software_events_cost_no_counter_and_no_rerun() {
     assert_eq!(sizes(&plan), [2, 4, 1]);
     assert_eq!(each(&plan, "pass"), json!([0, 0, 0, 0, 0, 0, 1]));
 }
+
+#[test]
+fn the_witness_keeps_its_counter_on_amd() {
+    let plan = Fake::zen_4().plan(&format!("--witness 1 --counters {}", raw_events(5)));
+    assert_eq!(sizes(&plan), [4, 1]);
+}

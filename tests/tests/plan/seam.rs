@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use perf_event_open_sys::bindings::perf_event_attr;
@@ -30,11 +30,18 @@ struct Script {
     miscount: Miscount,
     /// Others hold all the counters but these.
     free: usize,
+    /// The errno for an event, which follows its leader if it has one.
+    refuse_group: fn(&[perf_event_attr]) -> Option<i32>,
 }
 
 impl Default for Script {
     fn default() -> Script {
-        Script { refuse: Box::new(|_| None), miscount: |_, count| count, free: usize::MAX }
+        Script {
+            refuse: Box::new(|_| None),
+            miscount: |_, count| count,
+            free: usize::MAX,
+            refuse_group: |_| None,
+        }
     }
 }
 
@@ -47,22 +54,25 @@ impl Kernel for Scripted {
         place: Place,
         leader: Option<BorrowedFd>,
     ) -> io::Result<OwnedFd> {
-        match (self.0.refuse)(attr) {
+        let leader_attr = leader.map(|leader| self.1.attr(leader));
+        let group: Vec<_> = leader_attr.into_iter().chain([*attr]).collect();
+        match (self.0.refuse)(attr).or((self.0.refuse_group)(&group)) {
             Some(errno) => Err(io::Error::from_raw_os_error(errno)),
             None => self.1.open(attr, place, leader),
         }
     }
 
     fn count(&self, group: &[OwnedFd], work: Work) -> io::Result<Option<Vec<u64>>> {
-        let attrs = self.1.attrs(group);
+        let attrs: Vec<_> = group.iter().map(|fd| self.1.attr(fd.as_fd())).collect();
         // Read off the assembly by hand, plus what the calls around it add.
         let truth = |attr| match (self.1.meaning(attr), work) {
             (Some(Meaning::Instructions), Work::Branches(rounds)) => 12 * rounds + 90,
             (Some(Meaning::Branches), Work::Branches(rounds)) => 7 * rounds + 20,
             (Some(Meaning::TakenBranches), Work::Branches(rounds)) => 3 * rounds + 12,
-            (Some(Meaning::Cycles | Meaning::RefCycles), Work::Branches(rounds)) => {
-                4 * rounds + 300
-            }
+            (
+                Some(Meaning::Cycles | Meaning::RefCycles | Meaning::Aperf | Meaning::Mperf),
+                Work::Branches(rounds),
+            ) => 4 * rounds + 300,
             (Some(Meaning::BranchMisses), Work::CoinFlips(rounds)) => rounds / 2 + 3,
             (Some(_), Work::Loads(rounds, _)) => rounds + 15,
             _ => 0,
@@ -278,4 +288,52 @@ fn with_one_counter_free_it_says_what_was_dropped_and_pins_little() {
         &["cannot count cycles", "stop other profilers"],
     );
     assert_has(&with(0, "--cache").unwrap_err(), &["no counter"]);
+}
+
+#[test]
+fn loads_under_their_auxiliary_leader_step_down_to_the_precision_that_opens() {
+    let refuse_group = |group: &[perf_event_attr]| {
+        let lacks_leader = group[0].config == 0x01cd;
+        lacks_leader.then_some(libc::ENODATA)
+    };
+    let golden_cove = Script { refuse_group, ..Script::default() };
+    let words = "-d -e {cpu/mem-loads-aux/,cpu/mem-loads/P}";
+    let plan = golden_cove.plan(&Fake::sapphire_rapids(), words).unwrap();
+    assert_eq!(each(&plan, "precise_ip"), json!([0, 2]));
+}
+
+#[test]
+fn on_amd_a_precise_event_goes_to_ibs_and_leaves_the_counters_free() {
+    let refuse_group = |group: &[perf_event_attr]| {
+        let spans_pmus = group.len() > 1 && group.iter().any(|attr| attr.precise_ip() > 0);
+        spans_pmus.then_some(libc::EINVAL)
+    };
+    let zen = Script { refuse_group, ..Script::default() };
+    let plan = zen.plan(&Fake::zen_4(), "--smi -e cycles:pp --counters instructions").unwrap();
+    assert_eq!(said(&plan), "[][]");
+    assert_eq!(meaning(&plan, "instructions")["reading"], "ticked");
+}
+
+#[test]
+fn aperf_that_stands_still_is_not_trusted() {
+    let miscount: Miscount = |attr, count| if attr.type_ == 110 { 0 } else { count };
+    let fake = Fake::skylake().without("cpu");
+    let plan = Script { miscount, ..Script::default() }.plan(&fake, "--freq").unwrap();
+    assert_eq!(meaning(&plan, "aperf")["self_test"]["diagnosis"], "counts nothing");
+    assert_eq!(plan["probe_frequency"], true);
+    assert_eq!(Script::default().plan(&fake, "--freq").unwrap()["probe_frequency"], false);
+}
+
+#[test]
+fn a_top_down_event_without_its_leader_is_told_of_it() {
+    let aliases = "events/slots=umask=4 events/topdown-retiring=umask=0x80";
+    let fake = Fake::sapphire_rapids().pmu("cpu", 4, aliases);
+    let kernel = || Script {
+        refuse_group: |group| (group[0].config == 0x8000).then_some(libc::EINVAL),
+        ..Script::default()
+    };
+    let group = "{slots,topdown-retiring}";
+    assert_has(&kernel().plan(&fake, "--counters topdown-retiring").unwrap_err(), &[group]);
+    let plan = kernel().plan(&fake, &format!("--counters {group}")).unwrap();
+    assert_eq!(each(&plan, "reading"), json!(["polled", "polled"]));
 }

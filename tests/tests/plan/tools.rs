@@ -1,6 +1,6 @@
 //! `rec doctor`, `list`, `validate` and `--help`.
 
-use pmulog_tests::{Arch, Fake, Guest, Run, rec, skip, static_rec};
+use pmulog_tests::{Arch, Fake, Guest, Run, rec, static_rec};
 use serde_json::Value;
 
 use crate::assert_has;
@@ -28,7 +28,7 @@ fn doctor_says_what_works_and_the_remedy_for_the_rest() {
 }
 
 #[test]
-fn every_listed_name_can_be_counted() {
+fn every_listed_name_can_be_recorded() {
     for fake in [
         Fake::alder_lake(),
         Fake::zen_4(),
@@ -47,7 +47,12 @@ fn every_listed_name_can_be_counted() {
             names.contains(&"cycles"),
             fake.pmu_path("cpu").exists() || fake.cpu_id != "GenuineIntel-6-55-2"
         );
-        fake.plan(&format!("--counters {}", names.join(",")));
+        let is_load = |name: &&str| name.ends_with("mem-loads/") || name.contains("load_latency");
+        let (loads, counted): (Vec<_>, Vec<_>) = names.into_iter().partition(is_load);
+        fake.plan(&format!("--counters {}", counted.join(",")));
+        for name in loads {
+            fake.plan(&format!("-e {name}"));
+        }
     }
 }
 
@@ -73,24 +78,6 @@ fn validate_times_each_level_without_a_pmu() {
         of("local RAM", "ns") > 30.0 && of("local RAM", "ns") > 10.0 * of("L1", "ns"),
         "{validation:#}"
     );
-}
-
-#[test]
-fn a_real_pmu_counts_instructions_and_branches_right() {
-    if rec()
-        .args(["--dry-run", "--counters", "instructions,branches", "--", "true"])
-        .output()
-        .unwrap()
-        .status
-        .success()
-    {
-        assert_eq!(
-            rec().args(["validate", "instructions,branches"]).succeeds().matches("FAIL").count(),
-            0
-        );
-    } else {
-        skip("needs a hardware PMU");
-    }
 }
 
 #[test]

@@ -9,8 +9,7 @@ use pmulog_format::meta::{Meaning, Scope};
 
 use crate::event::Event;
 use crate::host::pmu::{Kind, Pmu};
-use crate::plan::PlannedEvent;
-use crate::plan::planner::{Draft, Origin, Planner, planned};
+use crate::plan::planner::{Draft, Origin, Planner};
 
 impl<'a> Planner<'a> {
     pub(super) fn clock_presets(&mut self, smi: bool, freq: bool) -> Result<()> {
@@ -83,7 +82,7 @@ impl<'a> Planner<'a> {
 
     fn no_smi_counter(&self) -> anyhow::Error {
         let machine = &self.inventory.machine;
-        let cause = if machine.arch.as_deref() == Some("aarch64") {
+        let cause = if self.inventory.is_arm() {
             "Arm has no SMI counter"
         } else if machine.virtual_machine == Some(true) {
             "this virtual machine has no SMI counter"
@@ -164,15 +163,15 @@ impl<'a> Planner<'a> {
     }
 
     /// The SMI counter that the witness reads after each gap.
-    pub(in crate::plan) fn witness_counter(&mut self) -> Option<PlannedEvent> {
+    pub(super) fn witness_counter(&mut self) -> Option<Draft<'a>> {
         let cpu = self.request.witness?;
         let inventory = self.inventory;
         let home =
             inventory.cores().find(|pmu| pmu.covers(cpu)).unwrap_or(inventory.cpu_clock().pmu);
         // A user who may not watch a CPU may still read the counter from the witness's own thread.
-        [Scope::Cpus, Scope::Tasks]
-            .into_iter()
-            .find_map(|scope| Some(planned(&self.smi_counter(home, scope).ok()?, scope, &[cpu])))
+        [Scope::Cpus, Scope::Tasks].into_iter().find_map(|scope| {
+            Some(Draft::new(vec![self.smi_counter(home, scope).ok()?], scope, Origin::Preset))
+        })
     }
 }
 

@@ -11,8 +11,8 @@ use crate::plan::planner::{Draft, Origin, Planner};
 use crate::plan::sampling::{Rate, add_branch_stack};
 
 const BRANCH_STACK_RATE: Rate = Rate::Hertz(999);
-/// Zen 3 takes only a fixed period. A prime does not fall in step with loops.
-const TAKEN_BRANCH_RATE: Rate = Rate::Period(1_000_003);
+/// Zen 3 takes only a fixed period, whatever `-F` says. A prime does not fall in step with loops.
+const TAKEN_BRANCH_PERIOD: u64 = 1_000_003;
 
 /// The kernel's names, for a CPU that the table does not know.
 const GENERIC_CACHE_EVENTS: [&[&str]; 3] =
@@ -37,13 +37,14 @@ impl<'a> Planner<'a> {
     }
 
     fn branch_stacks(&mut self, pmu: &'a Pmu) -> Result<Draft<'a>> {
-        let mut sample = |meaning, rate| {
+        let taken_period = self.request.sampling.count.unwrap_or(TAKEN_BRANCH_PERIOD);
+        let mut sample = |meaning, period| {
             let mut event = self.inventory.preferred(meaning, pmu).context("no such event")?;
+            event.attr.sample_period = period;
             add_branch_stack(&mut event);
-            self.sample(event, rate)
+            self.sample(event, BRANCH_STACK_RATE)
         };
-        sample(Meaning::Cycles, BRANCH_STACK_RATE)
-            .or_else(|_| sample(Meaning::TakenBranches, TAKEN_BRANCH_RATE))
+        sample(Meaning::Cycles, 0).or_else(|_| sample(Meaning::TakenBranches, taken_period))
     }
 
     pub(super) fn cache(&mut self) -> Result<()> {

@@ -5,9 +5,9 @@ use pmulog_format::meta::{Meaning, Role};
 use pmulog_format::perf::sample_type;
 
 use crate::event::Event;
-use crate::host::pmu::Pmu;
+use crate::host::pmu::{Pmu, SPE_UNSUPPORTED};
 use crate::plan::planner::{Draft, Origin, Planner};
-use crate::plan::sampling::{Rate, SPE_UNSUPPORTED};
+use crate::plan::sampling::Rate;
 
 const USUAL_THRESHOLD: u64 = 30;
 const INTEL_THRESHOLDS: std::ops::RangeInclusive<u64> = 3..=0xffff;
@@ -39,7 +39,7 @@ impl<'a> Planner<'a> {
 
     fn no_load_sampling(&self) -> String {
         let inventory = self.inventory;
-        if inventory.machine.arch.as_deref() == Some("aarch64") {
+        if inventory.is_arm() {
             format!("Arm samples loads with SPE, and {SPE_UNSUPPORTED}")
         } else if inventory.machine.virtual_machine == Some(true) {
             "this virtual machine cannot sample loads: that needs Intel's PEBS or AMD's IBS, so run on the host or on bare metal".into()
@@ -86,9 +86,6 @@ impl<'a> Planner<'a> {
     }
 
     fn add_precise(&mut self, leader: Option<Event<'a>>, mut event: Event<'a>) -> Result<()> {
-        // Level 3 asks for one special counter, which loads often cannot use.
-        event.attr.set_precise_ip(2);
-        event.least_precise = 1;
         self.sample_accesses(&mut event)?;
         let scope = self.coverage.scope(event.pmu);
         let mut draft =
@@ -109,6 +106,15 @@ impl<'a> Planner<'a> {
                 "this CPU's IBS has no threshold of {threshold} cycles, so faster loads are sampled too"
             )),
             None => {}
+        }
+        // Only a remark, since distributions put this in older kernels too.
+        let release = self.inventory.machine.kernel.as_deref().unwrap_or_default();
+        let version: Vec<u32> = release.split(['.', '-']).map_while(|it| it.parse().ok()).collect();
+        if !version.is_empty() && version < vec![6, 1] {
+            self.remark(format!(
+                "IBS gives addresses, sources and latencies from Linux 6.1, so on {release} its \
+                 samples may show no loads"
+            ));
         }
         self.sample_accesses(&mut ops)?;
         let scope = self.coverage.scope(pmu);

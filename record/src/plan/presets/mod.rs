@@ -30,9 +30,7 @@ impl Inventory {
         // The kernel knows best how to reach the fixed counters.
         let fixed = [Meaning::Cycles, Meaning::RefCycles, Meaning::Instructions].contains(&meaning);
         // An Arm core opens any code, and counts 0 for those that sysfs does not name.
-        let lacks = |name| {
-            self.cpu_id().starts_with("0x") && !pmu.aliases().is_empty() && !pmu.has_alias(name)
-        };
+        let lacks = |name| self.is_arm() && !pmu.aliases().is_empty() && !pmu.has_alias(name);
         let entry = self.model(pmu).events.remove(&meaning);
         match entry.filter(|entry| entry.from_user || !fixed && !lacks(entry.name)) {
             Some(entry) => Some(Event::from_table(&entry, pmu)),
@@ -46,6 +44,7 @@ impl<'a> Planner<'a> {
         let request = self.request;
         let (named, default) = (&request.presets, request.is_default());
         self.clock_presets(named.smi || default, named.freq || default)?;
+        self.witness = self.witness_counter();
         if named.mem {
             self.mem().context("--mem")?;
         }
@@ -106,8 +105,7 @@ impl<'a> Planner<'a> {
             let cycles = self.inventory.preferred(Meaning::Cycles, pmu).context("no cycles")?;
             let draft = self.sample(cycles, PROFILE_RATE)?;
             ensure!(!draft.events[0].failed_self_test(), "cycles failed their self-test");
-            let resident: Vec<_> =
-                self.clock.iter().flat_map(|draft| draft.events.clone()).collect();
+            let resident = self.pinned_events();
             ensure!(self.fits(&draft, &resident), self.no_counter(pmu, &resident));
             drafts.push(draft);
         }
