@@ -3,9 +3,11 @@
 mod binaries;
 mod fake;
 mod guest;
+mod near;
 mod needs;
 
 pub use binaries::{Run, analyze, binary, rec, report, repository};
 pub use fake::Fake;
 pub use guest::{Arch, Guest, GuestRun, static_rec};
+pub use near::assert_near;
 pub use needs::{corpus, perf, skip, tool};
