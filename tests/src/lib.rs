@@ -5,6 +5,7 @@ mod fake;
 mod guest;
 mod near;
 mod needs;
+pub mod simulate;
 
 pub use binaries::{Run, analyze, binary, rec, report, repository};
 pub use fake::Fake;
