@@ -5,6 +5,7 @@
 pub mod cli;
 mod data_src;
 mod dataset;
+mod html;
 pub mod import;
 mod ingest;
 mod progress;

@@ -10,8 +10,8 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
 use crate::dataset::{self, Dataset, Filter};
-use crate::render;
 use crate::report::{self, Report};
+use crate::{html, render};
 use output::Output;
 pub use output::complain;
 
@@ -104,6 +104,18 @@ enum Command {
     /// Hits and misses of L1, L2 and L3
     #[command(after_help = "Example: analyze cache run.pmu --by core")]
     Cache(Reporting<report::counters::Options>),
+    /// Every report on one page, with charts, that works offline
+    #[command(after_help = "Example: analyze html run.pmu --from 90s --to 2m -o run.html")]
+    Html {
+        /// Recordings, perf.data files, logs or converted directories
+        #[arg(required = true, value_name = "INPUT")]
+        inputs: Vec<PathBuf>,
+        /// The page, or - for standard output
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+        #[command(flatten)]
+        reading: Reading,
+    },
     /// What changed between two inputs by more than their noise, and in their set-up
     #[command(after_help = "Example: analyze diff before.pmu after.pmu")]
     Diff {
@@ -194,7 +206,7 @@ impl Cli {
             Command::Freq(given) => given.run(report::freq::report),
             Command::Profile(given) if given.own.folded && given.output.is_for_reading() => given
                 .run_then(report::profile::report, |report| {
-                    output::warn(report);
+                    output::warn(&report.findings);
                     output::to(given.output.file(), |out| render::folded(&report.tables[0], out))
                 }),
             Command::Profile(given) => given.run(report::profile::report),
@@ -202,6 +214,15 @@ impl Cli {
             Command::Branch(given) => given.run(report::branch::report),
             Command::Cache(given) => given.run(report::cache::report),
             Command::Fleet(given) => given.run(report::fleet::report),
+            Command::Html { inputs, output, reading } => {
+                let file = Some(output.as_path()).filter(|path| *path != "-");
+                file.map_or(Ok(()), |file| output::refuse_to_replace(file, &inputs))?;
+                reading.run(&inputs, |dataset| {
+                    let page = html::Page::of(dataset)?;
+                    output::warn(page.findings());
+                    output::to(file, |out| page.write(out))
+                })
+            }
             Command::Diff { before, after, output, reading } => {
                 let inputs = [before, after];
                 output.check(&inputs)?;

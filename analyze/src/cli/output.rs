@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::import;
 use crate::render::{self, Format, printable};
-use crate::report::{Level, Report};
+use crate::report::{Finding, Level, Report};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -51,7 +51,7 @@ impl Output {
 
     pub fn write(&self, report: &Report) -> Result<ExitCode> {
         if !self.is_for_reading() {
-            warn(report);
+            warn(&report.findings);
         }
         to(self.file(), |out| {
             render::write(report, self.format, self.table.as_deref(), self.is_terminal(), out)
@@ -110,8 +110,8 @@ pub fn complain(error: &anyhow::Error) {
 }
 
 /// For a format that a person does not read, or that has no room for findings.
-pub fn warn(report: &Report) {
-    for finding in report.findings.iter().filter(|finding| finding.level == Level::Warning) {
+pub fn warn(findings: &[Finding]) {
+    for finding in findings.iter().filter(|finding| finding.level == Level::Warning) {
         say(&format!("warning: {}", finding.text));
     }
 }

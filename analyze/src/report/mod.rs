@@ -9,7 +9,7 @@ pub mod derived;
 pub mod diff;
 mod distribution;
 pub mod fleet;
-mod frames;
+pub mod frames;
 pub mod freq;
 pub mod info;
 mod labels;
