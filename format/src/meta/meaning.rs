@@ -83,6 +83,8 @@ meanings! {
     LoggedBusyMhz = "logged_busy_mhz",
     LoggedPackageWatts = "logged_package_watts",
     LoggedCoreSleepPercent = "logged_core_sleep_percent",
+    /// A gauge: the share of cycles that `perf stat --smi-cost` put down to SMIs.
+    LoggedSmiPercent = "logged_smi_percent",
 }
 
 impl Meaning {

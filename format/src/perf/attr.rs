@@ -71,6 +71,7 @@ impl Attr {
     pub const EXCLUDE_IDLE: u64 = 1 << 7;
     pub const FREQ: u64 = 1 << 10;
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
+    pub const BUILD_ID: u64 = 1 << 34;
 
     /// Reads an attribute of any size: the kernel takes missing fields as 0, and so does this.
     pub fn parse(bytes: &[u8]) -> Attr {

@@ -55,7 +55,7 @@ pub fn decode_sideband(
     let detail = match record.kind {
         kind::MMAP | kind::MMAP2 => {
             (pid, tid) = (input.u32()?, input.u32()?);
-            Detail::Map(mapping(record, &mut input)?)
+            Detail::Map(mapping(record, attr, &mut input)?)
         }
         kind::COMM => {
             (pid, tid) = (input.u32()?, input.u32()?);
@@ -95,14 +95,17 @@ pub fn decode_sideband(
     Ok(Sideband { time_ns: time_ns.unwrap_or(0), cpu: trailer.cpu, pid, tid, detail })
 }
 
-fn mapping(record: &Record, input: &mut Cursor) -> Result<Mapping> {
+fn mapping(record: &Record, attr: &Attr, input: &mut Cursor) -> Result<Mapping> {
     let (start, length, offset) = (input.u64()?, input.u64()?, input.u64()?);
     let executable = record.misc & MISC_MMAP_DATA == 0;
     let mut map = Mapping { start, length, offset, executable, ..Mapping::default() };
     if record.kind == kind::MMAP2 {
         // A build id and its size, or else device, inode and generation, in the same 24 bytes.
         let mut identity = Cursor::new(input.take(24)?);
-        if record.misc & MISC_MMAP_BUILD_ID != 0 {
+        // While one session asks for build ids, some kernels set the flag in the records of all.
+        // `perf inject` sets it rightly without the attribute, for ids of the usual sizes.
+        let has_build_id = attr.has(Attr::BUILD_ID) || matches!(identity.clone().u32()?, 16 | 20);
+        if record.misc & MISC_MMAP_BUILD_ID != 0 && has_build_id {
             let size = (identity.u32()? & 0xff).min(20);
             map.build_id = identity.take(size.into())?.to_vec();
         } else {

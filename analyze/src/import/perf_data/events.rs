@@ -28,6 +28,8 @@ pub struct Events {
     pub checkers: Vec<SampleDecoder>,
     by_id: FxHashMap<u64, u32>,
     ids: u64,
+    /// The flags that any event has.
+    any_flags: u64,
 }
 
 impl Events {
@@ -40,6 +42,7 @@ impl Events {
         let attr = Attr::parse(attr_bytes);
         self.checkers.push(SampleDecoder::new(&attr, Fields::default())?);
         self.attrs.push(attr);
+        self.any_flags |= attr.flags;
         self.described.push(Event { attr: attr_bytes.to_vec(), group: index, ..Event::default() });
         self.by_id.extend(ids.as_chunks().0.iter().map(|id| (u64::from_le_bytes(*id), index)));
         Ok(())
@@ -88,7 +91,8 @@ impl Events {
         let first = self.attrs.first().copied().unwrap_or_default();
         let id = record.body().last_chunk().filter(|_| first.samples(sample_type::IDENTIFIER));
         let index = id.and_then(|id| self.with_id(u64::from_le_bytes(*id)));
-        index.map_or(first, |index| self.attrs[index as usize])
+        let attr = index.map_or(first, |index| self.attrs[index as usize]);
+        Attr { flags: attr.flags | self.any_flags & Attr::BUILD_ID, ..attr }
     }
 }
 
