@@ -191,6 +191,7 @@ pub(super) fn events(description: &Description) -> Vec<EventRow> {
 
 /// A log has only the name to go by, such as `cycles:u` or `cpu/cycles/k`.
 fn privilege(name: &str, attr: Option<Attr>) -> Option<&'static str> {
+    let name = name.split(" [").next().unwrap_or(name);
     let modifiers = name.rsplit_once([':', '/']).map(|(_, letters)| letters);
     let modifiers = modifiers
         .filter(|letters| letters.chars().all(|c| "ukhIGHpPSDWebR".contains(c)))

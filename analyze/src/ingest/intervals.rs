@@ -233,7 +233,19 @@ impl<'a> Deriver<'a> {
         } else if has(Cycles) {
             // A task's counters are enabled only while it runs.
             let running = inputs.count(Cycles)?.enabled_ns.and(inputs.rate(Cycles));
-            (Method::CyclesTaskClock, Clock { busy_mhz: running, ..Clock::default() })
+            // perf stat's plain layout has no times, and gives its clock in milliseconds.
+            let logged = || {
+                let clock = inputs.count(CpuClock)?;
+                let in_ms = self.events[clock.event as usize].unit.as_deref() == Some("msec");
+                ratio(
+                    inputs.value(Cycles),
+                    clock.value.map(|time| if in_ms { time * 1e3 } else { time / 1e3 }),
+                )
+            };
+            (
+                Method::CyclesTaskClock,
+                Clock { busy_mhz: running.or_else(logged), ..Clock::default() },
+            )
         } else {
             let idle = inputs.rate(IdleNs)? / 1e3;
             let stolen = inputs.rate(StealNs).unwrap_or(0.0) / 1e3;

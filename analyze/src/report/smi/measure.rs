@@ -7,7 +7,7 @@ use super::merge::{self, Cost, Pooled, TIMED};
 use super::passive::{self, Passive};
 use super::witness::{self, Witnessed};
 use crate::dataset::Recording;
-use crate::report::Nothing;
+use crate::report::{Nothing, sums};
 use crate::tables::{StallRow, WallTime, rows};
 
 rows! {
@@ -43,6 +43,8 @@ pub struct Measured {
     pub watched_ns: Option<i64>,
     /// Why the counters give no length, if there were SMIs and they do not.
     pub no_estimate: Option<&'static str>,
+    /// The mean of what `perf stat --smi-cost` printed in place of its counts.
+    pub logged_percent: Option<f64>,
 }
 
 impl Measured {
@@ -112,7 +114,10 @@ pub fn measure(recording: &Recording) -> Result<Measured> {
         None => (witnessed.has_counter || !passive.cpus.is_empty()).then_some(smis.len() as i64),
     };
     let watched_ns = passive.watched_ns.or(recording.duration_ns()).filter(|&ns| ns > 0);
-    Ok(Measured { smis, count, passive, witnessed, watched_ns, no_estimate })
+    let logged = sums::cells(recording, &recording.measuring(&[Meaning::LoggedSmiPercent]), false)?;
+    let logged = sums::of_meaning(&logged.iter().collect::<Vec<_>>(), Meaning::LoggedSmiPercent);
+    let logged_percent = logged.and_then(|(sum, _)| sum.mean());
+    Ok(Measured { smis, count, passive, witnessed, watched_ns, no_estimate, logged_percent })
 }
 
 fn why_no_estimate(recording: &Recording, passive: &Passive) -> Option<&'static str> {

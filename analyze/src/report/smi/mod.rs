@@ -224,9 +224,16 @@ fn summary(recordings: &[&Recording], all: &[Measured], commonest: Option<Family
             .zip(duration_s)
             .map(|(us, seconds)| us / seconds / 1e4)
             .or((smi_count == Some(0)).then_some(0.0)),
-        perf_smi_percent: cycles.map(|(uncounted, aperf)| {
-            if smi_count == Some(0) { 0.0 } else { (100.0 * uncounted / aperf).max(0.0) }
-        }),
+        perf_smi_percent: cycles
+            .map(
+                |(uncounted, aperf)| {
+                    if smi_count == Some(0) { 0.0 } else { (100.0 * uncounted / aperf).max(0.0) }
+                },
+            )
+            .or_else(|| {
+                let logged: Option<f64> = all.iter().map(|measured| measured.logged_percent).sum();
+                Some(logged? / all.len() as f64)
+            }),
         p50_us: percentile(&costs, 50.0),
         p99_us: percentile(&costs, 99.0),
         max_us: costs.last().copied(),

@@ -49,7 +49,11 @@ pub fn describe(mut series: Series, names: &Names) -> Recording {
         event.unit = Some(name.unit.clone()).filter(|unit| !unit.is_empty());
         event.scope = if name.cgroup.is_empty() { scope } else { Scope::Cgroup };
         event.role = if name.event == smi_cost::SHARE { Role::Gauge } else { Role::Counted };
-        event.meaning = (name.event == smi_cost::COUNT).then_some(Meaning::Smi);
+        event.meaning = match &name.event[..] {
+            smi_cost::COUNT => Some(Meaning::Smi),
+            smi_cost::SHARE => Some(Meaning::LoggedSmiPercent),
+            _ => None,
+        };
         let reason = match seen.absence {
             _ if seen.has_value => continue,
             Some(Value::NotSupported) => "perf printed <not supported>: the machine lacks it",

@@ -112,6 +112,11 @@ impl Header {
         })
     }
 
+    /// Until 2016, when it renamed this column, turbostat printed 0 for the summary's SMIs.
+    pub fn sums_smis(&self) -> bool {
+        !self.words.iter().any(|word| word == "%c0" || word == "%Busy")
+    }
+
     pub fn is_in_order(&self) -> bool {
         self.words[self.keys.len()..].iter().all(|word| key(word).is_none())
     }

@@ -1,7 +1,7 @@
 //! The intervals that have one set of columns, on their way to being one recording.
 
-use anyhow::{Context, Result, ensure};
-use pmulog_format::meta::{Cpu, Instant, Role};
+use anyhow::{Context, Result};
+use pmulog_format::meta::{Cpu, Instant, Meaning, Role};
 use rustc_hash::FxHashSet;
 
 use super::columns::{Column, Header};
@@ -11,7 +11,7 @@ use crate::import::log::Output;
 use crate::import::log::doubts::Flaw;
 use crate::import::log::recording::Recording;
 use crate::import::totals::advance;
-use crate::import::{Count, Gap, Place, Reading};
+use crate::import::{Count, Gap, Place, Reading, cpu_number};
 
 const SECOND_NS: u64 = 1_000_000_000;
 const CLOCK_STEPS_KEPT: usize = 1 << 16;
@@ -93,7 +93,10 @@ impl Series {
             let line = table.rows.first().map_or(0, |row| row.line);
             let summary = summary.with_context(|| format!("line {line}: these rows have neither a CPU column nor their summary row; run turbostat with `--show CPU` as well"))?;
             let cpus = Some(rows.len() as u32).filter(|&cpus| cpus > 0 && header.shortest > 0);
-            self.has_summary_alone = true;
+            if !std::mem::replace(&mut self.has_summary_alone, true) && !header.sums_smis() {
+                let reason = "SMI: this release of turbostat counts them only in the rows of CPUs.";
+                self.recording.description.checkpoint.left_out.push(reason.into());
+            }
             return self.emit(
                 Place { cpus, ..Place::default() },
                 summary,
@@ -106,12 +109,7 @@ impl Series {
         for row in measured() {
             let Place { cpu, core, package, node, .. } = row.place;
             if let Some(cpu) = cpu {
-                ensure!(
-                    (cpu as usize) < pmulog_format::limits::CPUS,
-                    "line {}: CPU {cpu} is past the limit of {} CPUs",
-                    row.line,
-                    pmulog_format::limits::CPUS
-                );
+                cpu_number(cpu.into()).with_context(|| format!("line {}", row.line))?;
                 self.recording.cpus.entry(cpu).or_insert_with(|| Cpu {
                     cpu,
                     core,
@@ -194,6 +192,9 @@ impl Series {
         for ((event, column), &cell) in
             (0..).zip(&header.columns).zip(table.cells(row)).skip(skipped)
         {
+            let is_made_up =
+                row.is_summary && column.event.meaning == Some(Meaning::Smi) && !header.sums_smis();
+            let cell = if is_made_up { f64::NAN } else { cell };
             let count = count(event, column, cell);
             if count.value.is_none() && !cell.is_nan() {
                 self.recording.impossible(&self.reading, event);

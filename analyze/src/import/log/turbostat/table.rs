@@ -69,7 +69,9 @@ impl Table {
                 let sum: f64 = rest.iter().map(|row| self.cells(row)[at]).sum();
                 let is_whole = rest.iter().all(|row| self.cells(row)[at].fract() == 0.0);
                 let (expected, rounding) = match column.summary {
-                    Summary::Sum if sum > 0.0 || summary > 0.0 => (sum, 0.01 * rest.len() as f64),
+                    Summary::Sum if summary > 0.0 || sum > 0.0 && header.sums_smis() => {
+                        (sum, 0.01 * rest.len() as f64)
+                    }
                     Summary::Mean => (sum / rest.len() as f64, if is_whole { 1.0 } else { 0.011 }),
                     _ => return None,
                 };
