@@ -5,6 +5,7 @@ mod fake;
 mod guest;
 mod near;
 mod needs;
+mod parquet;
 pub mod simulate;
 
 pub use binaries::{Run, analyze, binary, rec, report, repository};
@@ -12,3 +13,4 @@ pub use fake::Fake;
 pub use guest::{Arch, Guest, GuestRun, static_rec};
 pub use near::assert_near;
 pub use needs::{corpus, perf, skip, tool};
+pub use parquet::table;
