@@ -116,7 +116,7 @@ fn of_generic(name: &str, cpu_id: Option<&str>) -> Option<Identity<'static>> {
         "branches" => plain(Branches),
         "branch-misses" => plain(BranchMisses),
         "cpu-clock" | "task-clock" => plain(CpuClock),
-        "page-faults" => plain(PageFaults),
+        "page-faults" | "minor-faults" | "major-faults" => plain(PageFaults),
         "L1-dcache-loads" | "L1-dcache-load-misses" => cache(
             0,
             "the kernel's choice of events; on many CPUs the misses include stores and prefetches",
@@ -152,6 +152,7 @@ mod tests {
             (None, "cpu/mem-loads,ldlat=30/P", Some(Meaning::MemLoads)),
             (None, "MEM_TRANS_RETIRED.LOAD_LATENCY_GT_32:pp", Some(Meaning::MemLoads)),
             (None, "MEM_LOAD_RETIRED.L1_HIT", Some(Meaning::L1Hits)),
+            (None, "minor-faults:u", Some(Meaning::PageFaults)),
             (None, "msr/smi/", Some(Meaning::Smi)),
             (None, "ibs_op//", Some(Meaning::MemOps)),
             (None, "power/energy-pkg/", Some(Meaning::PackageEnergy)),
