@@ -166,7 +166,8 @@ pub struct Nothing(String);
 impl Nothing {
     fn passes(what: &str, recording: &Recording) -> anyhow::Error {
         let cause = if recording.filter.narrows() { "pass the filters" } else { "were recorded" };
-        Nothing(format!("no {what} {cause}")).into()
+        let failures = quality::failed_counters(recording).map(|failure| format!("\n  {failure}"));
+        Nothing(format!("no {what} {cause}{}", failures.collect::<String>())).into()
     }
 }
 

@@ -117,12 +117,15 @@ fn of_one(recording: &Recording) -> Result<Vec<Finding>> {
             words::duration(length_ns)
         ));
     }
-    for event in recording.events.iter().filter(|event| event.self_test_passed == Some(false)) {
-        texts.push(format!(
-            "{} is left out: {}.",
-            event.event,
-            event.absent_reason.as_deref().unwrap_or_default()
-        ));
-    }
+    texts.extend(failed_counters(recording));
     Ok(texts.into_iter().map(Finding::warning).collect())
+}
+
+/// A sentence for each counter that failed its self-test.
+pub fn failed_counters(recording: &Recording) -> impl Iterator<Item = String> {
+    let failed = recording.events.iter().filter(|event| event.self_test_passed == Some(false));
+    failed.map(|event| {
+        let reason = event.absent_reason.as_deref().unwrap_or_default();
+        format!("{} is left out: {reason}.", event.event)
+    })
 }

@@ -7,9 +7,10 @@ use clap::ValueEnum;
 use polars::prelude::*;
 
 use super::frames::{cols, counts, float, floats, ints, stream};
+use super::quality;
 use crate::dataset::Recording;
 use crate::ingest::{Condition, Tally};
-use crate::tables::{self, EventRow, SampleTable};
+use crate::tables::{self, EventRow, GapRow, SampleTable};
 
 /// What counts can be summed by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -149,6 +150,23 @@ pub fn cells<'a>(
                 sum,
             });
         }
+    }
+    // A counter that died has no more reads, and the time without it must not pass as covered.
+    let has_no_row = |gap: &GapRow| ![tables::THROTTLED, tables::RESET].contains(&&gap.cause[..]);
+    for gap in quality::gaps(recording)?.into_iter().filter(has_no_row) {
+        let event = counted.iter().find(|event| Some(event.event_id) == gap.event_id);
+        let known_weight = gap.end_ns.saturating_sub(gap.start_ns) as f64;
+        cells.extend(event.map(|event| Cell {
+            recording,
+            event,
+            cpu: gap.cpu.map(i64::from),
+            core: None,
+            package: None,
+            node: None,
+            second: by_second.then(|| recording.seconds(gap.start_ns) as i64),
+            measured_ns: 0,
+            sum: Sum { missing: 1, known_weight, ..Sum::default() },
+        }));
     }
     if !sampled.is_empty() {
         use tables::Column::{Cpu, EventId};
