@@ -69,7 +69,7 @@ impl Guest {
     pub fn program(self, source: impl AsRef<Path>) -> Guest {
         let binary = self.directory.path().join(source.as_ref().file_stem().unwrap());
         Command::new(format!("{}-linux-gnu-gcc", self.arch.names()[1]))
-            .args(["-O2", "-static", "-pthread", "-s", "-o"])
+            .args(["-O2", "-static", "-pthread", "-o"])
             .args([&binary, source.as_ref()])
             .succeeds();
         self.file(binary)
