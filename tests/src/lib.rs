@@ -6,6 +6,7 @@ mod guest;
 mod near;
 mod needs;
 mod parquet;
+mod recording;
 pub mod simulate;
 
 pub use binaries::{Run, analyze, binary, rec, report, repository};
@@ -14,3 +15,4 @@ pub use guest::{Arch, Guest, GuestRun, static_rec};
 pub use near::assert_near;
 pub use needs::{corpus, perf, skip, tool};
 pub use parquet::table;
+pub use recording::{Reading, Recording, compile, program_source, status_bytes};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::codec::{self, Codec, Packer};
+use crate::codec::{self, Codec, FoldedStacks, Packer};
 use crate::cursor::{put_counted, put_varint};
 use crate::frame::Frame;
 use crate::{Cursor, Error, Result, limits};
@@ -35,15 +35,9 @@ impl<'a> ColumnWriter<'a> {
         self.values(id, codec, &rows.iter().map(get).collect::<Vec<_>>())
     }
 
-    pub(crate) fn stacks(
-        &mut self,
-        id: u32,
-        frames: &[u64],
-        depths: &[u64],
-        ips: &[u64],
-    ) -> Result<()> {
-        self.packer.stacks(frames, depths, ips, &mut self.body)?;
-        self.finish(id, Codec::Stacks, frames.len())
+    pub(crate) fn stacks(&mut self, id: u32, stacks: &FoldedStacks) -> Result<()> {
+        self.packer.stacks(stacks, &mut self.body)?;
+        self.finish(id, Codec::Stacks, stacks.frames)
     }
 
     pub(crate) fn bytes(&mut self, id: u32, bytes: &[u8]) -> Result<()> {

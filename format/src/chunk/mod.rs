@@ -14,6 +14,8 @@ pub use samples::{Field, Fields, Samples};
 pub use sideband::{Detail, LossCause, Mapping, Sideband};
 pub use stalls::Stall;
 
+pub use crate::codec::FoldedStacks;
+
 use crate::Result;
 use crate::frame::Kind;
 use crate::vector::widely;

@@ -5,7 +5,7 @@ use std::ops::{BitOr, Index, IndexMut};
 use super::columns::{total, wrong};
 use super::{Chunk, ColumnReader, ColumnWriter, range};
 use crate::Result;
-use crate::codec::Codec;
+use crate::codec::{Codec, FoldedStacks};
 use crate::frame::{Frame, Kind};
 
 macro_rules! fields {
@@ -113,11 +113,13 @@ impl BitOr for Fields {
 pub struct Samples {
     pub rows: usize,
     columns: [Vec<u64>; Field::ALL.len()],
+    folded: FoldedStacks,
 }
 
 impl Default for Samples {
     fn default() -> Self {
-        Samples { rows: 0, columns: std::array::from_fn(|_| Vec::new()) }
+        let columns = std::array::from_fn(|_| Vec::new());
+        Samples { rows: 0, columns, folded: FoldedStacks::default() }
     }
 }
 
@@ -142,11 +144,30 @@ impl Samples {
     pub fn clear(&mut self) {
         self.rows = 0;
         self.columns.iter_mut().for_each(Vec::clear);
+        self.folded.clear();
     }
 
     /// How many values all its columns hold.
     pub fn values(&self) -> usize {
-        self.columns.iter().map(Vec::len).sum()
+        self.columns.iter().map(Vec::len).sum::<usize>() + self.folded.values()
+    }
+
+    /// For a writer: empties [`Field::Stack`] into the far smaller form that is stored, best
+    /// while it is still in the processor's cache.
+    pub fn fold_stacks(&mut self) {
+        let mut folded = std::mem::take(&mut self.folded);
+        self.fold_into(&mut folded);
+        self.folded = folded;
+        self[Field::Stack].clear();
+    }
+
+    fn fold_into(&self, folded: &mut FoldedStacks) {
+        use Field::{Ip, Stack, StackDepth, Task};
+        folded.extend(&self[Stack], &self[StackDepth], &self[Ip], &self[Task]);
+    }
+
+    pub fn folded_stacks(&self) -> &FoldedStacks {
+        &self.folded
     }
 
     /// Replaces the contents with the `wanted` columns of a frame.
@@ -172,7 +193,8 @@ impl Samples {
     }
 
     fn expected_length(&self, field: Field) -> u64 {
-        field.length().map_or(self.rows as u64, |length| total(&self[length]))
+        let folded = if field == Field::Stack { self.folded.frames as u64 } else { 0 };
+        field.length().map_or(self.rows as u64, |length| total(&self[length]) - folded)
     }
 
     /// Takes back a row that was only partly appended.
@@ -196,16 +218,22 @@ impl Chunk for Samples {
     }
 
     fn write(&self, columns: &mut ColumnWriter) -> Result<()> {
-        for &field in Field::ALL.iter().filter(|&&field| !self[field].is_empty()) {
+        for &field in Field::ALL {
             let (id, values) = (field as u32, &self[field]);
-            if values.len() as u64 != self.expected_length(field) {
+            if !values.is_empty() && values.len() as u64 != self.expected_length(field) {
                 return Err(wrong("a column has the wrong length"));
             }
-            match field.codec() {
-                Codec::Stacks => {
-                    columns.stacks(id, values, &self[Field::StackDepth], &self[Field::Ip])?
+            match (field.codec(), values.is_empty()) {
+                (Codec::Stacks, true) if self.folded.frames > 0 => {
+                    columns.stacks(id, &self.folded)?
                 }
-                codec => columns.values(id, codec, values)?,
+                (_, true) => {}
+                (Codec::Stacks, false) => {
+                    let mut folded = self.folded.clone();
+                    self.fold_into(&mut folded);
+                    columns.stacks(id, &folded)?;
+                }
+                (codec, false) => columns.values(id, codec, values)?,
             }
         }
         Ok(())

@@ -7,6 +7,8 @@ mod planes;
 mod stacks;
 
 pub(crate) use blob::read_blob;
+pub use stacks::FoldedStacks;
+pub(crate) use stacks::read as read_stacks;
 
 use crate::cursor::put_varint;
 use crate::vector::widely;
@@ -43,7 +45,6 @@ pub(crate) struct Packer {
     /// The first is always 0.
     residuals: Vec<u64>,
     dictionary: dictionary::Scratch,
-    stacks: stacks::Scratch,
 }
 
 impl Packer {
@@ -83,5 +84,3 @@ pub(crate) fn read_values(
         Codec::Stacks | Codec::Bytes => Err(input.malformed("a column has the wrong codec")),
     }
 }
-
-pub(crate) use stacks::read as read_stacks;

@@ -9,10 +9,14 @@ use super::{Packer, dictionary, planes};
 use crate::perf::{CONTEXT_KERNEL, CONTEXT_USER};
 use crate::{Cursor, Result};
 
-#[derive(Default)]
-pub(super) struct Scratch {
+/// Call chains as they are stored, before compression.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FoldedStacks {
     shapes: Vec<u64>,
     fresh: Vec<u64>,
+    /// How many frames they stand for.
+    pub frames: usize,
+    last_chain: Vec<u64>,
 }
 
 /// The two entries that open nearly every chain.
@@ -29,33 +33,47 @@ fn shared_ending(this: &[u64], that: &[u64]) -> usize {
     whole + rest.take_while(|(this, that)| this == that).count()
 }
 
-impl Packer {
-    /// `depths` must add up to the length of `frames`. `ips` may be empty.
-    pub fn stacks(
-        &mut self,
-        frames: &[u64],
-        depths: &[u64],
-        ips: &[u64],
-        out: &mut Vec<u8>,
-    ) -> Result<()> {
-        let mut scratch = std::mem::take(&mut self.stacks);
-        scratch.shapes.clear();
-        scratch.fresh.clear();
-        let (mut rest, mut before) = (frames, &frames[..0]);
-        for (row, &depth) in depths.iter().enumerate() {
+impl FoldedStacks {
+    pub(crate) fn clear(&mut self) {
+        self.frames = 0;
+        [&mut self.shapes, &mut self.fresh, &mut self.last_chain].into_iter().for_each(Vec::clear);
+    }
+
+    pub(crate) fn values(&self) -> usize {
+        self.shapes.len() + self.fresh.len()
+    }
+
+    /// `frames` are those of the rows that are not folded yet. `ips` and `tasks` may be empty.
+    pub(crate) fn extend(&mut self, frames: &[u64], depths: &[u64], ips: &[u64], tasks: &[u64]) {
+        let pid = |row: usize| tasks.get(row).map(|&task| task as u32);
+        let (mut rest, mut before) = (frames, &self.last_chain[..]);
+        for (row, &depth) in depths.iter().enumerate().skip(self.shapes.len()) {
             let chain;
             (chain, rest) = rest.split_at(depth as usize);
             let opened = ips.get(row).and_then(|&ip| chain.strip_prefix(&usual_opening(ip)));
             let body = opened.unwrap_or(chain);
-            let fresh = body.len() - shared_ending(body, before);
-            scratch.shapes.push((fresh as u64) << 1 | u64::from(opened.is_some()));
-            scratch.fresh.extend_from_slice(&body[..fresh]);
+            let is_same_process = pid(row) == pid(row.saturating_sub(1));
+            let fresh = body.len() - if is_same_process { shared_ending(body, before) } else { 0 };
+            self.shapes.push((fresh as u64) << 1 | u64::from(opened.is_some()));
+            self.fresh.extend_from_slice(&body[..fresh]);
             before = chain;
         }
-        self.planes(&scratch.shapes, out)?;
-        self.dictionary(&scratch.fresh, out)?;
-        self.stacks = scratch;
-        Ok(())
+        self.last_chain = before.to_vec();
+        self.frames += frames.len();
+    }
+
+    /// For each row, its frames other than its `ip` and those that its process had in the row
+    /// before.
+    pub fn fresh_frames(&self) -> impl Iterator<Item = &[u64]> {
+        let mut rest = &self.fresh[..];
+        self.shapes.iter().map_while(move |shape| rest.split_off(..(shape >> 1) as usize))
+    }
+}
+
+impl Packer {
+    pub fn stacks(&mut self, stacks: &FoldedStacks, out: &mut Vec<u8>) -> Result<()> {
+        self.planes(&stacks.shapes, out)?;
+        self.dictionary(&stacks.fresh, out)
     }
 }
 

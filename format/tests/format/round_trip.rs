@@ -129,6 +129,22 @@ proptest! {
     }
 
     #[test]
+    fn call_chains_may_be_folded_as_they_come(whole in call_chains(), folds in any::<u64>()) {
+        let (mut samples, mut frames) = (Samples::default(), &whole[Field::Stack][..]);
+        for (row, &depth) in whole[Field::StackDepth].iter().enumerate() {
+            samples.rows += 1;
+            samples[Field::Ip].push(whole[Field::Ip][row]);
+            samples[Field::StackDepth].push(depth);
+            samples[Field::Stack].extend(frames.split_off(..depth as usize).unwrap());
+            if folds >> row & 1 == 1 {
+                samples.fold_stacks();
+            }
+        }
+        let file = file_of(&[Content::Samples(0, samples.into())]);
+        prop_assert_eq!(contents(&file), [Content::Samples(0, whole.into())]);
+    }
+
+    #[test]
     fn sideband_survives(rows in vec(sideband(), 0..20)) {
         assert_survives(&[Content::Sideband(rows)]);
     }

@@ -23,6 +23,8 @@ use super::{Options, os};
 
 /// A chunk is sealed at this many values: enough to compress well, and few enough to stay in cache.
 const SEAL_VALUES: usize = 1 << 17;
+/// Call chains fold to little, and a reader unfolds them.
+const SEAL_FRAMES: usize = 1 << 20;
 const SEAL_ROWS: usize = 1 << 14;
 
 struct Stream {
@@ -34,7 +36,9 @@ struct Stream {
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     pub samples: u64,
+    /// Samples, lost before they reached the recorder or because its output lagged.
     pub lost: u64,
+    pub dropped: u64,
     pub reads: u64,
     pub stalls: u64,
 }
@@ -133,7 +137,8 @@ impl Journal {
         if let Some(pages) = &mut self.pages {
             pages.locate(samples, first_row);
         }
-        if samples.values() >= SEAL_VALUES {
+        samples.fold_stacks();
+        if samples.values() >= SEAL_VALUES || samples.folded_stacks().frames >= SEAL_FRAMES {
             self.seal_samples(event)?;
             self.seal_rest()?;
         }
@@ -175,7 +180,8 @@ impl Journal {
         count: u64,
     ) {
         if self.streams[event as usize].is_some() {
-            self.tally.lost += count;
+            let Tally { lost, dropped, .. } = &mut self.tally;
+            *(if cause == LossCause::Recorder { dropped } else { lost }) += count;
         }
         let (pid, tid) = (Sideband::NO_TASK, Sideband::NO_TASK);
         let detail = Detail::Lost { count, cause, event: Some(event) };

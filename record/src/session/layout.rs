@@ -185,12 +185,15 @@ fn sideband_carrier(plan: &Plan, served: &[&Group], with_data: bool) -> Group {
     attr.set_mmap(1);
     attr.set_mmap2(1);
     attr.set_mmap_data(with_data.into());
-    attr.set_build_id(plan.host.features().build_id.into());
     attr.set_comm(1);
     attr.set_comm_exec(1);
     attr.set_task(1);
     let on_cpus = served.iter().any(|group| group.scope == Scope::Cpus);
     let scope = if on_cpus { Scope::Cpus } else { served[0].scope };
+    // Some kernels then also flag other sessions' records as having build ids, which crashes
+    // perf. So only our own command's come from the kernel, and the rest from their files.
+    let is_ours = scope == Scope::Tasks && plan.target == Target::Command;
+    attr.set_build_id((is_ours && plan.host.features().build_id).into());
     // A task may map a file on one CPU and be sampled on another.
     let others = plan.machine.cpus.iter().filter(|cpu| !cpu.isolated).map(|cpu| cpu.cpu);
     let mut cpus: Vec<u32> = served.iter().flat_map(|it| it.cpus.clone()).chain(others).collect();

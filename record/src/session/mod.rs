@@ -158,7 +158,7 @@ impl Session<'_> {
         }
         journal.end_segment(time_ns, Some(End { time_ns, exit_status, ..End::default() }));
         match flushed.and_then(|()| journal.output.finish(signals)) {
-            Ok(written) => summarise(&written, journal.tally),
+            Ok(written) => summarise(&written, journal.tally, self.options),
             Err(error) => return outlast(error, self.workload, signals),
         }
         let status = self.workload.map(|mut it| it.wait(signals, Duration::MAX)).transpose()?;
@@ -201,17 +201,21 @@ fn outlast(
     Err(error)
 }
 
-fn summarise(written: &Written, tally: Tally) {
+fn summarise(written: &Written, tally: Tally, options: &Options) {
     let counts =
         [(tally.samples, "samples"), (tally.reads, "counter reads"), (tally.stalls, "gaps")];
-    let counts =
-        counts.iter().filter(|it| it.0 > 0).map(|(count, what)| format!(", {count} {what}"));
+    // A flight recorder writes only some of what it has counted.
+    let counts = counts.iter().filter(|it| it.0 > 0 && options.flight.is_none());
+    let counts = counts.map(|(count, what)| format!(", {count} {what}"));
     let (path, size) = (written.path.display(), ByteSize(written.bytes).display().si());
     let set =
         if written.files > 1 { format!("{} files, the last ", written.files) } else { "".into() };
     say(format_args!("wrote {set}{path} ({size}{})", counts.collect::<String>()));
     if tally.lost > 0 {
         say(format_args!("lost {} samples: sample less often, or raise -m", tally.lost));
+    }
+    if tally.dropped > 0 {
+        say(format_args!("lost {} samples because the output did not keep up", tally.dropped));
     }
 }
 

@@ -113,6 +113,17 @@ impl Binary {
         self.located.get().is_some()
     }
 
+    /// Without a build id from the kernel, only its content tells a file from the next one that has
+    /// its path and inode.
+    fn may_be_another_now(&self) -> bool {
+        let located = self.located.get().filter(|_| self.given_build_id.is_empty());
+        located.is_some_and(|located| {
+            let now =
+                located.held.as_ref().map_or_else(|| located.path.metadata(), |it| it.0.metadata());
+            !now.is_ok_and(|now| Version::of(&now).has_content_of(&located.version))
+        })
+    }
+
     fn may_try(&self) -> bool {
         const MOST_ATTEMPTS: u32 = 8;
         let another = |made| (made < MOST_ATTEMPTS).then_some(made + 1);
@@ -199,7 +210,7 @@ fn regular_file(path: &Path, follow: bool) -> Option<(Handle, Version)> {
 /// Gives every mapping of one file the same [`Binary`].
 pub struct Binaries {
     known: FxHashMap<(String, u64, Vec<u8>), Weak<Binary>>,
-    wants_names: bool,
+    pub wants_names: bool,
 }
 
 impl Binaries {
@@ -214,7 +225,7 @@ impl Binaries {
             path => path,
         };
         let slot = self.known.entry((path.into(), map.inode, map.build_id.clone())).or_default();
-        slot.upgrade().unwrap_or_else(|| {
+        slot.upgrade().filter(|known| !known.may_be_another_now()).unwrap_or_else(|| {
             let binary = Arc::new(Binary {
                 path: path.into(),
                 inode: map.inode,

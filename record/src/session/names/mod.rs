@@ -55,11 +55,12 @@ fn is_kernel(address: u64) -> bool {
 }
 
 impl Touched {
+    /// Their call chains must have been folded.
     pub fn note(&mut self, samples: &Samples, tasks: &mut Tasks, earliest_ns: u64) {
         let mut recent = Recent(vec![0; 1 << Recent::BITS]);
         let mut asked_for_jit = FxHashSet::default();
+        let mut callers = samples.folded_stacks().fresh_frames();
         let mut lists = [
-            (&samples[Field::StackDepth], &samples[Field::Stack][..]),
             (&samples[Field::BranchCount], &samples[Field::BranchFrom][..]),
             (&samples[Field::BranchCount], &samples[Field::BranchTo][..]),
         ];
@@ -82,6 +83,7 @@ impl Touched {
                 }
             };
             code(ip);
+            callers.next().unwrap_or_default().iter().copied().for_each(&mut code);
             for (lengths, rest) in &mut lists {
                 let own = lengths.get(row).and_then(|&length| rest.split_off(..length as usize));
                 own.unwrap_or_default().iter().copied().for_each(&mut code);
@@ -92,7 +94,7 @@ impl Touched {
             if is_kernel(address) && address.abs_diff(ip) < KERNEL_IMAGE_BYTES {
                 self.kernel.insert(address);
             } else if !is_kernel(address) && recent.is_new(!pid, address / DATA_BLOCK_BYTES) {
-                self.note_data(pid, tasks.sampled(pid, earliest_ns), address);
+                self.note_data(tasks.sampled(pid, earliest_ns), address);
             }
         }
     }
@@ -117,14 +119,13 @@ impl Touched {
     }
 
     /// `.bss` is plain memory that follows the file's last mapping.
-    fn note_data(&mut self, pid: u32, process: &Process, address: u64) {
+    fn note_data(&mut self, process: &Process, address: u64) {
         const MOST_REGIONS_BETWEEN: usize = 8;
         const LARGEST_BSS_BYTES: u64 = 1 << 32;
         let mut below = process.space.below(address).take(MOST_REGIONS_BETWEEN);
         let nearest = below.find(|region| region.binary.is_file());
         let nearest = nearest.filter(|region| address - region.start < LARGEST_BSS_BYTES);
         for region in process.space.covering(address).chain(nearest) {
-            region.binary.locate(pid, region);
             if region.binary.is_located() {
                 self.add_in(region, address - address % DATA_BLOCK_BYTES, true);
             }

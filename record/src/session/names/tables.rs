@@ -67,7 +67,9 @@ impl Build {
         } else {
             binary.open().and_then(|file| self.of_elf(file, binary.build_id()))
         };
-        let (path, inode) = (binary.path.clone(), binary.inode);
+        // A mapping of this inode that has no build id may be of an earlier file.
+        let inode = if binary.build_id().is_empty() { binary.inode } else { 0 };
+        let path = binary.path.clone();
         let table = table.map(|table| SymbolTable { path, inode, ..table });
         Some(table.with_context(|| format!("The names in {} were not stored", binary.path)))
     }

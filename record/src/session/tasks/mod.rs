@@ -75,6 +75,10 @@ impl Tasks {
                 }
                 region.since_ns = since_ns.max(known.since_ns + 1);
             }
+            // Its process may be the only way to the file, and be gone when its samples are sealed.
+            if self.binaries.wants_names {
+                region.binary.locate(pid, &region);
+            }
             process.space.insert(region);
             process.announced = false;
         }
@@ -86,9 +90,7 @@ impl Tasks {
         match &mut record.detail {
             Detail::Map(map) if map.length > 0 => {
                 let region = region(&mut self.binaries, map, time_ns);
-                if region.executable {
-                    region.binary.locate(pid, &region);
-                }
+                region.binary.locate(pid, &region);
                 *map = region.mapping();
                 self.announced(pid).space.insert(region);
             }
@@ -197,9 +199,7 @@ impl Process {
             }
         }
         for region in self.space.all() {
-            if region.executable {
-                region.binary.locate(pid, region);
-            }
+            region.binary.locate(pid, region);
             row(region.since_ns, pid, Detail::Map(region.mapping()));
         }
     }
