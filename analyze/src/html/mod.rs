@@ -15,11 +15,13 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use crate::dataset::Dataset;
-use crate::report::{Finding, Kind, Report, fleet, freq, info, profile, unless_empty};
+use crate::report::{Finding, Kind, Report, fleet, freq, info, profile, unless_empty, words};
 use timeline::Timeline;
 
 /// Each recording has a time axis of its own, and more than a few would crowd out the rest.
 const MOST_TIMELINES: usize = 8;
+/// Of each level in each report. A fleet has some for every host.
+const MOST_FINDINGS: usize = 40;
 
 #[derive(Serialize)]
 pub struct Page {
@@ -83,8 +85,9 @@ impl Page {
         let smi_lengths = reports.table("smi", "smis").map(charts::smi_lengths).transpose()?;
         let flame = reports.table("profile", "stacks").map(flame::Flame::of).transpose()?;
         let mut findings = Vec::new();
-        for (_, report) in &mut reports.0 {
+        for (name, report) in &mut reports.0 {
             report.tables.retain(|table| !["timeline", "stacks"].contains(&table.name));
+            shorten(&mut report.findings, name);
             findings.extend(report.findings.iter().cloned());
         }
         Finding::arrange(&mut findings);
@@ -126,6 +129,16 @@ fn several(dataset: Dataset) -> Result<(Reports, Vec<Timeline>, usize)> {
     Ok((reports, timelines, count))
 }
 
+fn shorten(findings: &mut Vec<Finding>, report: &str) {
+    let levels = findings.chunk_by(|a, b| a.level == b.level);
+    let mut kept: Vec<_> = levels.flat_map(|own| own.iter().take(MOST_FINDINGS)).cloned().collect();
+    if kept.len() < findings.len() {
+        let more = words::counted((findings.len() - kept.len()) as i64, "more finding");
+        kept.push(Finding::note(format!("`analyze {report} INPUT` has {more}.")));
+    }
+    *findings = kept;
+}
+
 fn flags(dataset: &Dataset) -> String {
     let filter = &dataset.recordings[0].filter;
     let cpus = filter.cpu.iter().cloned().flatten().map(|cpu| cpu as i32);
@@ -134,7 +147,7 @@ fn flags(dataset: &Dataset) -> String {
         time.map_or(String::new(), |time| format!("{}s", time.as_secs_f64()))
     };
     let all = [
-        ("cpu", crate::report::words::cpu_list(cpus)),
+        ("cpu", words::cpu_list(cpus)),
         ("pid", pids.join(",")),
         ("from", seconds(filter.from)),
         ("to", seconds(filter.to)),

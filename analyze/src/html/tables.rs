@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json, json};
 use crate::render::Value;
 use crate::report::{Report, Table};
 
-const BUDGET_BYTES: usize = 500_000;
+const BUDGET_BYTES: usize = 450_000;
 const MOST_ROWS: usize = 2048;
 /// A browser's numbers are exact up to here. Larger ones go as digits.
 const LARGEST_EXACT: f64 = 9_007_199_254_740_991.0;

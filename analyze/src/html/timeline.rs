@@ -1,5 +1,7 @@
 //! What one recording shows on the time axis.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
@@ -11,8 +13,8 @@ use crate::report::Table;
 use crate::report::frames::{counts, floats, ints, texts};
 
 /// A cell is one CPU in one step, and takes 8 bytes of the page. A recording gets one for every
-/// two seconds of a CPU, within these bounds: 0.9 MB for most, and 8 MB for hours of hundreds.
-const CELLS: (f64, f64) = (110_000.0, 1_000_000.0);
+/// two seconds of a CPU, within these bounds: 0.8 MB for most, and 8 MB for hours of hundreds.
+const CELLS: (f64, f64) = (100_000.0, 1_000_000.0);
 const MOST_STEPS: f64 = 4096.0;
 /// Of all kinds together. One takes about 50 bytes.
 const MOST_MARKS: usize = 5000;
@@ -45,10 +47,20 @@ struct Row {
     lowest_mhz: String,
 }
 
+/// An event that names no CPUs may be on all.
+fn watched_cpus(recording: &Recording) -> usize {
+    let lists = recording.events.iter().map(|event| event.cpus.as_deref());
+    let named = lists.collect::<Option<BTreeSet<&str>>>().map(|lists| {
+        let cpus = lists.into_iter().flat_map(|list| list.split(','));
+        cpus.filter_map(|cpu| cpu.parse().ok()).collect::<BTreeSet<i32>>()
+    });
+    let cpus = named.unwrap_or_else(|| recording.cpus.iter().map(|cpu| cpu.cpu).collect());
+    cpus.into_iter().filter(|&cpu| recording.filter.has_cpu(cpu)).count()
+}
+
 /// How many steps a recording may have, as one of `among` on a page.
 pub fn steps(recording: &Recording, among: usize) -> u32 {
-    let cpus = recording.cpus.iter().filter(|cpu| recording.filter.has_cpu(cpu.cpu)).count();
-    let cpus = cpus.max(1) as f64;
+    let cpus = watched_cpus(recording).max(1) as f64;
     let cpu_seconds = cpus * recording.duration_ns().unwrap_or(0) as f64 / 1e9;
     let cells = (cpu_seconds / 2.0).clamp(CELLS.0, CELLS.1) / among as f64;
     (cells / cpus).clamp(1.0, MOST_STEPS) as u32

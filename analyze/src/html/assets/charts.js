@@ -73,9 +73,10 @@ export function latencies() {
   });
   const ridge = (row) => {
     const bars = buckets.filter(({ source }) => source === row.source).map(bar);
+    const reliable = ["p50", "p99"].filter((name) => !row.too_few_for?.includes(name));
     const shares = `${figure(row.sample_percent)}% of loads, ${figure(row.latency_percent)}% of latency`;
     return bars.length > 0 && [el("div.name", {}, el("b", {}, row.source), el("span.help", {}, shares)),
-      plot(scale, bars, [["p50", row.p50_cycles], ["p99", row.p99_cycles]])];
+      plot(scale, bars, reliable.map((name) => [name, row[`${name}_cycles`]]))];
   };
   return card("Latency by source", "The sampled loads of each source, on one logarithmic axis. Each row has its own height.",
     el("div.ridges", {}, records("mem", "sources").map(ridge), el("div"), axis(scale, "latency, core cycles")));
@@ -85,19 +86,23 @@ export function nodeMatrix() {
   const pairs = records("mem", "nodes");
   if (pairs.every((pair) => pair.cpu_node === null && pair.memory_node === null)) return null;
   const nodes = (key) => [...new Set(pairs.map((pair) => pair[key]))].sort((a, b) => (a ?? Infinity) - (b ?? Infinity));
-  const name = (what, node) => (node === null ? `${what} node not recorded` : `${what} on node ${node}`);
-  const most = largest(pairs.map((pair) => pair.sample_percent));
+  const name = (what, node) => (node === null ? `${what} node unknown` : `${what} on node ${node}`);
+  // Hits in caches have no node, and would outshine the pairs that matter.
+  const isPlaced = (pair) => pair.cpu_node !== null && pair.memory_node !== null;
+  const most = largest(pairs.filter(isPlaced).map((pair) => pair.sample_percent));
   const cell = (from) => (to) => {
     const pair = pairs.find(({ cpu_node, memory_node }) => cpu_node === from && memory_node === to);
     if (!pair) return el("td", {}, el("small", {}, "no samples"));
-    const background = `color-mix(in srgb, var(--blue) ${(5 + 40 * pair.sample_percent / most).toFixed()}%, transparent)`;
+    const strength = percent(0.05 + 0.4 * pair.sample_percent / most);
+    const background = isPlaced(pair) ? `color-mix(in srgb, var(--${from === to ? "blue" : "orange"}) ${strength}, transparent)` : "var(--grid)";
     return el("td", { style: { background }, title: counted(pair.samples, "sample") },
       el("b", {}, `${figure(pair.sample_percent)}%`),
       pair.mean_cycles !== null && el("small", {}, `${figure(pair.mean_cycles)} cycles`));
   };
   const columns = nodes("memory_node");
   const row = (from) => el("tr", {}, el("th", { scope: "row" }, name("CPU", from)), columns.map(cell(from)));
-  return card("Node matrix", "The share of the samples from each CPU's node to each memory node, and their mean latency.",
+  return card("Node matrix", "The share of the samples from each CPU's node to each memory node, and their mean latency. "
+    + "Blue is local, and orange is remote.",
     el("div.scroll", {}, el("table.matrix", {},
       el("tr", {}, el("td"), columns.map((to) => el("th", { scope: "col" }, name("Data", to)))), nodes("cpu_node").map(row))));
 }

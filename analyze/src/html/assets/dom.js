@@ -30,8 +30,8 @@ export function card(title, help, ...children) {
 }
 
 /** Text in which `this` is a command or a name. */
-export function prose(text) {
-  return text.split(/`([^`]*)`/).map((part, at) => (at % 2 ? el("code", {}, part) : part));
+export function prose(text, quoted = /`([^`]*)`/) {
+  return text.split(quoted).map((part, at) => (at % 2 ? el("code", {}, part) : part));
 }
 
 export const percent = (share) => `${100 * share}%`;

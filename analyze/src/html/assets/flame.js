@@ -88,6 +88,8 @@ export function flameGraph() {
     el("div.controls", {}, el("input", { type: "search", placeholder: "Find a function", "aria-label": "Find a function", oninput }),
       button("Reset zoom", () => zoom(root)), found),
     el("div.scroll", {}, area),
+    root.callees.every((process) => process.callees.every((own) => !own.callees.length))
+      && el("p.help", {}, "No callers are known. Record them with ", el("code", {}, "rec --profile -g"), "."),
     left_out_period !== null && el("p.help.cut", {}, `Frames of ${share(left_out_period)} or less may be left out. For all: `,
       el("code", {}, "analyze profile INPUT --folded")));
 }

@@ -28,6 +28,7 @@ export function duration(seconds) {
 
 /** "busy_mhz" is { label: "busy", unit: "MHz" }. */
 export function heading(name) {
+  if (name === "mhz") return { label: "MHz" };
   const [suffix, unit] = UNITS.find(([suffix]) => name.endsWith(`_${suffix}`)) ?? [];
   const words = (suffix ? name.slice(0, -suffix.length - 1) : name).replaceAll("_", " ");
   return { label: words.replace(ACRONYMS, (_, word, plural) => word.toUpperCase() + plural), unit };
@@ -50,5 +51,5 @@ export function cellText(value, { name, kind }) {
   // A whole number too large for a float comes as its digits.
   if (typeof value === "string") return /^-?\d+$/.test(value) ? whole.format(BigInt(value)) : value;
   if (name === "start_s") return value.toFixed(3);
-  return name.endsWith("percent") && !(value > 0 && value < 0.1) ? value.toFixed(2) : figure(value);
+  return name.endsWith("percent") && !(value > 1e-6 && value < 0.1) ? value.toFixed(2) : figure(value);
 }

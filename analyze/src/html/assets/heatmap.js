@@ -56,9 +56,10 @@ export function heatMap(steps, redraw) {
     show(help, view.help);
     show(key, legend(view));
   };
-  choose(views[0]);
+  const first = steps.tellingSpeed;
+  choose(views.find(({ key }) => key === first) ?? views[0]);
   const onchange = ({ target }) => redraw(choose(views[target.selectedIndex]));
-  const rowPx = clamp(Math.floor(300 / rows.length), 1, 24);
+  const rowPx = clamp(Math.floor(300 / rows.length), 2, 24);
   const height = Math.min(rows.length * rowPx, 512);
   const lines = Math.min(rows.length, height);
   const rowsOf = (line) => rows.slice(Math.floor(line * rows.length / lines), Math.floor((line + 1) * rows.length / lines));
@@ -82,7 +83,8 @@ export function heatMap(steps, redraw) {
   return {
     name: "heat", height, rows: rows.length,
     head: [el("b", {}, "Each CPU"),
-      el("select", { "aria-label": "What the colours show", onchange }, views.map(({ name }) => el("option", {}, name))), help, key],
+      el("select", { "aria-label": "What the colours show", onchange },
+        views.map((own) => el("option", { selected: own === view }, own.name))), help, key],
     draw(painter, span) {
       painter.context.imageSmoothingEnabled = false;
       painter.context.drawImage(image(span, Math.floor(painter.width)), 0, 0, painter.width, height);

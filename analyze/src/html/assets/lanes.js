@@ -2,7 +2,7 @@
 // of time, and reads out what lies in one.
 import { el, prose } from "./dom.js";
 import { counted, duration, figure, printable } from "./format.js";
-import { largest, linear, logarithmic, smallest } from "./scale.js";
+import { clamp, largest, linear, logarithmic, roundUp, smallest } from "./scale.js";
 import { LEAST, MOST } from "./steps.js";
 
 const laneHead = (name, help, keys = []) => [
@@ -39,20 +39,21 @@ function bandLane(steps, { name, head, up, lows, highs, line, pick, describe }) 
 }
 
 export function speedLane(steps) {
-  const key = Number.isNaN(steps.range("lowest")[0]) ? "mhz" : "lowest";
+  const key = steps.tellingSpeed;
   const [[low], [, high]] = [steps.range(key), steps.range("mhz")];
   const lows = steps.rows.map((row) => row[key]);
   return high > 0 && bandLane(steps, {
     name: "speed", up: linear(0.9 * low, 1.05 * high, 4), lows, highs: steps.rows.map((row) => row.mhz), line: lows, pick: LEAST,
-    head: laneHead("Speed", "MHz of the busy CPUs.", [["blue", "slowest"], ["band", "up to the fastest"]]),
+    head: laneHead("Speed", `MHz of the ${key === "lowest" ? "busy CPUs" : "CPUs while not halted"}.`, [["blue", "slowest"], ["band", "up to the fastest"]]),
     describe: (slowest, fastest) => `Speed: ${slowest} to ${fastest} MHz`,
   });
 }
 
 export function busyLane(steps) {
   const all = steps.rows.map((row) => row.busy);
-  return !Number.isNaN(steps.range("busy")[0]) && bandLane(steps, {
-    name: "busy", up: linear(0, 100, 2), lows: all, highs: all, line: [steps.mean("busy")], pick: MOST,
+  const [, busiest] = steps.range("busy");
+  return busiest >= 0 && bandLane(steps, {
+    name: "busy", up: linear(0, roundUp(clamp(busiest, 1, 100)), 2), lows: all, highs: all, line: [steps.mean("busy")], pick: MOST,
     head: laneHead("Busy", "The percentage of the time not halted.", [["blue", "mean of the CPUs"], ["band", "idlest to busiest"]]),
     describe: (least, most, mean) => `Busy: ${mean}% (${least} to ${most}%)`,
   });
@@ -87,10 +88,10 @@ function stemLane(name, help, packed, pen, describe) {
         for (const { start, size } of visible.filter(({ size }) => size > 0 === isSized)) {
           const [x, y] = [Math.round(painter.x(start)), isSized ? painter.y(up.at(size)) : painter.height - 18];
           context.globalAlpha = !isSized ? 1 : visible.length > painter.width / 4 ? 0.15 : 0.45;
-          context.fillRect(x - 0.5, y, 1, painter.y(0) - y);
+          context.fillRect(x - 1, y, 2, painter.y(0) - y);
           context.globalAlpha = 1;
           context.beginPath();
-          context.arc(x, y, isSized ? 2.2 : 0, 0, 2 * Math.PI);
+          context.arc(x, y, isSized ? 2.5 : 0, 0, 2 * Math.PI);
           context.fill();
         }
       }
@@ -117,10 +118,11 @@ function spanLane(name, help, packed, pen, noun) {
 
 export function markLanes({ smis, stalls, episodes, losses, gaps }) {
   const length = (noun) => (us) => (us === null ? `${noun} of unknown length` : `${noun} of ${figure(us)} µs`);
+  const untimed = smis?.some(([, size]) => size === null);
   return [
     episodes?.length > 0 && spanLane("Episodes", "Busy CPUs ran slower than they usually do.", episodes, "purple", "Episode"),
     smis?.length > 0
-      ? stemLane("SMIs", "Their lengths in µs, on a logarithmic scale. A grey tick was not timed.", smis, "orange", length("SMI"))
+      ? stemLane("SMIs", `Their lengths in µs, on a logarithmic scale.${untimed ? " A grey tick was not timed." : ""}`, smis, "orange", length("SMI"))
       : remark("SMIs", smis ? "None." : "Not counted. Record with `rec --smi`."),
     stalls?.length > 0 && stemLane("Stalls", "Gaps of any cause that the witness saw, in µs.", stalls, "green", length("Stall")),
     losses.length > 0 && stemLane("Losses", "Records that were produced and not kept.", losses, "red", (lost) => `${counted(lost, "record")} lost`),

@@ -1,7 +1,7 @@
 // Puts the page together.
 import { button, el } from "./dom.js";
 import { masthead, overview, subject } from "./overview.js";
-import { TITLES, page } from "./report.js";
+import { REPORTS, TITLES, page } from "./report.js";
 import { missingSection, reportSection } from "./sections.js";
 import { timelineCard } from "./timeline.js";
 
@@ -21,7 +21,7 @@ function themeSwitch() {
 const sections = [
   ["findings", "Findings", [masthead(), overview()]],
   ["timeline", "Timeline", timelineCard()],
-  ...Object.keys(TITLES).filter((name) => name in page.reports).map((name) => [name, TITLES[name], reportSection(name)]),
+  ...REPORTS.map((name) => [name, TITLES[name], reportSection(name)]),
   ...(page.missing.length ? [["missing", "Not recorded", missingSection()]] : []),
 ];
 

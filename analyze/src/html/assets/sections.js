@@ -1,24 +1,23 @@
 // One section for each report: its findings, its figures, its charts, then its tables.
 import { latencies, nodeMatrix, smiLengths, speedBands, wallTime } from "./charts.js";
-import { el, prose } from "./dom.js";
+import { card, el, prose } from "./dom.js";
 import { flameGraph } from "./flame.js";
 import { title } from "./format.js";
 import { isAboutRecording } from "./overview.js";
-import { TITLES, absent, figures, findingList, page, tile, valueWithUnit } from "./report.js";
+import { TITLES, absent, figures, findingList, page, valueWithUnit } from "./report.js";
 import { tableCard } from "./table.js";
 
 const CHARTS = { smi: [smiLengths], freq: [speedBands], profile: [wallTime, flameGraph], mem: [latencies, nodeMatrix] };
 
+/** Tables that start folded here, though a terminal shows them: a chart or another table says the same. */
+const FOLDED = ["freq-bands", "freq-cores", "mem-nodes", "info-reports"];
+const LEADING = ["episodes", "families", "outliers"];
+
 function summary(report) {
   const all = figures(report);
-  const known = all.filter(({ value }) => value !== null);
-  const tiles = known.filter(({ kind }) => kind === "number" && report !== "info");
-  const facts = known.filter((column) => !tiles.includes(column));
-  const line = (column) =>
-    [el("dt", {}, title(column.name)), el("dd", {}, valueWithUnit(column)), el("dd.help", {}, prose(column.help))];
-  return el("div.summary", {},
-    tiles.length > 0 && el("dl.tiles", {}, tiles.map((column) => tile(column))),
-    facts.length > 0 && el("dl.card.listing", {}, facts.map(line)),
+  const line = (column) => el("div", {}, el("dt", {}, title(column.name)), el(`dd.${column.kind}`, {}, valueWithUnit(column)),
+    el("dd.help", {}, prose(column.help.replace(/; null [^.]*/, ""))));
+  return card("Figures", null, el("dl.listing", {}, all.filter(({ value }) => value !== null).map(line)),
     absent(all.filter(({ value }) => value === null)));
 }
 
@@ -28,11 +27,13 @@ export function reportSection(report) {
   const doubts = findings.length > own.length && el("p.help", {}, "The recording has flaws that bear on these figures: see ",
     el("a", { href: "#quality" }, "data quality"), ".");
   const names = Object.keys(tables).filter((name) => name !== "summary" && tables[name].height > 0);
+  const isFolded = (name) => tables[name].minor || FOLDED.includes(`${report}-${name}`);
+  const rank = (name) => (isFolded(name) ? 1 : LEADING.includes(name) ? -1 : 0);
   return [
     findings.length > 0 && el("div.card", {}, findingList(own), doubts),
-    summary(report),
     (CHARTS[report] ?? []).map((chart) => chart()),
-    names.sort((a, b) => tables[a].minor - tables[b].minor).map((name) => tableCard(report, name)),
+    summary(report),
+    names.sort((a, b) => rank(a) - rank(b)).map((name) => tableCard(report, name, isFolded(name))),
   ];
 }
 

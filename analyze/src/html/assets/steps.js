@@ -26,6 +26,12 @@ export class Steps {
     this.count = Math.max(1, ...this.rows.map((row) => row.busy.length));
   }
 
+  /** The speeds to show first. A mostly idle machine has too few busy intervals to make a picture. */
+  get tellingSpeed() {
+    const known = (key) => this.rows.reduce((sum, row) => sum + row[key].filter((value) => !Number.isNaN(value)).length, 0);
+    return 5 * known("lowest") > known("mhz") ? "lowest" : "mhz";
+  }
+
   /** The least and the most of a series over all CPUs; NaN if it has no values. */
   range(key) {
     return [LEAST, MOST].map((pick) => this.rows.reduce((kept, row) => row[key].reduce(pick, kept), NaN));

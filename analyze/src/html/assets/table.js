@@ -85,14 +85,14 @@ function grid(table) {
   ];
 }
 
-/** A minor table starts folded, and is built when it is first opened. */
-export function tableCard(report, name) {
+/** A folded table is built when it is first opened. */
+export function tableCard(report, name, isFolded) {
   const table = page.reports[report].tables[name];
   const summary = el("summary", {}, el("h3", {}, title(name)), el("span.help", {}, prose(table.help)),
     el("span.count", {}, counted(table.height, "row")));
-  const details = el("details.card.table", { id: `${report}-${name}`, open: !table.minor }, summary);
+  const details = el("details.card.table", { id: `${report}-${name}`, open: !isFolded }, summary);
   const build = () => show(details, summary, grid(table), cutNote(report, name, table));
-  if (table.minor) details.addEventListener("toggle", build, { once: true });
+  if (isFolded) details.addEventListener("toggle", build, { once: true });
   else build();
   return details;
 }

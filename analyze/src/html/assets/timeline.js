@@ -11,7 +11,7 @@ import { Steps } from "./steps.js";
 const SHORTEST_VIEW_S = 1e-4;
 const REACH_PX = 3;
 
-const RULER = {
+const ruler = () => ({
   name: "ruler", height: 20, read: () => [],
   draw(painter) {
     for (const tick of painter.time.ticks) {
@@ -19,7 +19,7 @@ const RULER = {
       painter.label(`${tickLabel(tick)} s`, x, 11, x > painter.width - 24 ? "right" : "center");
     }
   },
-};
+});
 
 class TimeAxis {
   constructor(timeline) {
@@ -28,9 +28,11 @@ class TimeAxis {
     this.cursor = { x: 0.5, depth: 0 };
     this.steps = new Steps(timeline);
     this.heat = heatMap(this.steps, () => this.draw());
-    const clock = this.heat ? [this.heat, speedLane(this.steps), busyLane(this.steps)]
+    const clock = this.heat ? [this.heat, ruler(), speedLane(this.steps), busyLane(this.steps)]
       : [remark("Each CPU", "Clock speeds and busy shares were not recorded. Record with `rec --freq`.")];
-    this.lanes = [...clock, ...markLanes(timeline), RULER].filter(Boolean);
+    const all = [...clock, ...markLanes(timeline)].filter(Boolean);
+    this.isBare = !all.some((lane) => lane.draw);
+    this.lanes = [...all.filter((lane) => lane.draw), ruler(), ...all.filter((lane) => !lane.draw)];
     const canvas = ({ name, height }) => el("canvas", { "data-lane": name, style: { height: `${height}px` } });
     this.canvases = new Map(this.lanes.filter((lane) => lane.draw).map((lane) => [lane, canvas(lane)]));
     this.line = el("div.cursor", { hidden: true });
@@ -161,6 +163,7 @@ class TimeAxis {
 
 function timeCard(timeline) {
   const axis = new TimeAxis(timeline);
+  if (axis.isBare) return el("div.bare", {}, axis.lanes.map(({ head }) => head && el("div.head", {}, head)));
   const step = axis.heat ? ` A step of the heat map is ${duration(axis.steps.length / axis.steps.count)}.` : "";
   return [
     el("div.controls", {}, button("Zoom in", () => axis.zoom(0.5)), button("Zoom out", () => axis.zoom(2)),
