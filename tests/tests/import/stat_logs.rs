@@ -252,7 +252,9 @@ fn a_task_has_the_clock_speed_that_perf_printed() {
 
 #[test]
 fn smis_are_counted_once_however_perf_summed_them() {
+    assert_eq!(total(&report("counters", log("perf-smi-cost-4.18.txt")), "SMI#"), Some(4.0));
     for (name, count) in [
+        ("perf-smi-cost-4.18.txt", 4),
         ("perf-5.4-in.txt", 35),
         ("perf-6.14.json", 3),
         ("perf-smi-cost-5.4.txt", 3),

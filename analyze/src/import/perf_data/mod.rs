@@ -92,6 +92,33 @@ impl PerfData {
         input.release(block.range.clone());
         Ok(())
     }
+
+    /// Where every sample is of one event, whole runs of them are decoded at once.
+    fn read_runs(
+        &self,
+        block: &Block,
+        event: usize,
+        wanted: Fields,
+        emit: &mut EmitSamples,
+    ) -> Result<()> {
+        let decoder = SampleDecoder::new(&self.scan.events.attrs[event], wanted)?;
+        let input = &self.scan.inputs[block.input];
+        let (mut rest, mut batch) = (Cursor::new(&input[block.range.clone()]), Batch::default());
+        loop {
+            let ahead = &rest.rest()[..rest.rest().len().min(BATCH_BYTES - batch.bytes)];
+            let run_bytes = decoder.decode_run(ahead, &mut batch.samples)?;
+            rest.take(run_bytes as u64)?;
+            batch.bytes += run_bytes;
+            let Some(record) = records::next(&mut rest) else { break };
+            // Only the end of the batch stops a run before a sample.
+            if record.kind == record_type::SAMPLE {
+                decoder.decode(&record, &mut batch.samples)?;
+                batch.flush(event, emit)?;
+            }
+        }
+        input.release(block.range.clone());
+        batch.flush(event, emit)
+    }
 }
 
 /// The samples of one event that have not been handed on yet.
@@ -129,6 +156,9 @@ impl Source for PerfData {
 
     fn read_samples(&self, block: usize, wanted: Fields, emit: &mut EmitSamples) -> Result<()> {
         let (block, events) = (&self.scan.blocks[block], &self.scan.events);
+        if let Some(event) = self.scan.only_event() {
+            return self.read_runs(block, event, wanted, emit);
+        }
         let decoders = events.attrs.iter().map(|attr| SampleDecoder::new(attr, wanted));
         let decoders = decoders.collect::<Result<Vec<_>, _>>()?;
         let mut batches = vec![Batch::default(); decoders.len()];

@@ -143,6 +143,13 @@ impl Scan {
         Ok(expander)
     }
 
+    /// The event that has all the samples, if they are all sound and none is split among events.
+    pub fn only_event(&self) -> Option<usize> {
+        let mut sampled = (0..self.tallies.len()).filter(|&event| self.tallies[event].samples > 0);
+        let is_plain = self.unreadable_records == 0 && !self.events.attrs.iter().any(has_reads);
+        sampled.next().filter(|_| is_plain && sampled.next().is_none())
+    }
+
     fn tally_new_events(&mut self) {
         let tally = |attr: &Attr| {
             let before_time = attr.sample_type & (bit::IDENTIFIER | bit::IP | bit::TID);

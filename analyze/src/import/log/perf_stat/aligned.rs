@@ -61,8 +61,10 @@ fn metric(text: &str) -> Option<Parsed<'static>> {
     if text.starts_with('#') || text.starts_with('(') && row.percent.is_some() {
         return Some(Parsed::Continuation(row.percent));
     }
-    let (group, _) = text.split_once(" # ")?;
-    (group.starts_with(char::is_alphabetic) && group.split_ascii_whitespace().count() <= 2)
+    // A metric group, such as `TopdownL1 (cpu_core)`, and then a metric or only a percentage.
+    let (group, _) = text.split_once(" # ").or(row.percent.and(text.rsplit_once('(')))?;
+    let is_name = |word: &str| word.trim_start_matches('(').starts_with(char::is_alphabetic);
+    (group.split_ascii_whitespace().count() <= 2 && group.split_ascii_whitespace().all(is_name))
         .then_some(Parsed::Metric)
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use pmulog_format::catalog::is_core_pmu;
+use pmulog_format::cpu_list;
 use pmulog_format::meta::{Meaning, Role, Scope};
 
 use super::names::Names;
@@ -28,6 +29,7 @@ pub fn describe(mut series: Series, names: &Names) -> Recording {
     let seems_of_tasks = steady_cpus.is_none()
         && !has("cpu-clock")
         && (has("task-clock") || !series.parallelism.is_empty());
+    let steady_cpus = titled_cpus(&series).or(steady_cpus);
     let (scope, target) = watched(&series, &cgroups, seems_of_tasks);
     if scope == Scope::Cpus && !series.has_places {
         series.recording.summed_cpus = steady_cpus;
@@ -63,6 +65,12 @@ pub fn describe(mut series: Series, names: &Names) -> Recording {
         checkpoint.left_out.push(format!("{}: {reason}.", event.name));
     }
     series.recording
+}
+
+/// How many CPUs the title lists, with `-C`.
+fn titled_cpus(series: &Series) -> Option<u32> {
+    let list = series.title.as_ref()?.strip_prefix("'CPU(s) ")?.split('\'').next()?;
+    cpu_list::parse(list).ok().map(|cpus| cpus.len() as u32)
 }
 
 fn median<T: PartialOrd + Copy>(values: &mut [T]) -> Option<T> {
@@ -124,8 +132,8 @@ fn remark(series: &mut Series, names: &Names, scope: Scope) {
         description.remarks.push("The rows of the threads were added up.".into());
     }
     if let Some(cpus) = summed_cpus {
-        description
-            .remarks
-            .push(format!("By the time counted, each value is a sum over {cpus} CPUs."));
+        description.remarks.push(format!(
+            "By its title or the time counted, each value is a sum over {cpus} CPUs."
+        ));
     }
 }
