@@ -33,7 +33,10 @@ pub fn printable(text: &str) -> String {
 
 fn heading(name: &str) -> String {
     let with_unit = |(suffix, unit): &(&str, &str)| {
-        Some(format!("{}{unit}", name.strip_suffix(suffix).filter(|stem| stem.ends_with('_'))?))
+        Some(format!(
+            "{}{unit}",
+            name.strip_suffix(suffix).filter(|stem| stem.ends_with('_') || *suffix == "mhz")?
+        ))
     };
     printable(&UNITS.iter().find_map(with_unit).unwrap_or_else(|| name.into()).replace('_', " "))
 }

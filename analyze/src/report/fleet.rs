@@ -16,7 +16,7 @@ use crate::tables::{RecordingRow, Row, rows};
 
 /// The facts that tell set-ups apart.
 pub const SET_UP: [&str; 5] = ["cpu_model", "bios", "microcode", "kernel", "governor"];
-const FEWEST_PEERS: usize = 5;
+const FEWEST_PEERS: usize = 3;
 /// In standard deviations, as the median absolute deviation estimates them.
 const OUTLYING: f64 = 6.0;
 const MOST_NAMED: usize = 5;
@@ -277,7 +277,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     findings.extend(bad_groups(&names, &hosts));
     findings.extend(outliers.iter().take(MOST_NAMED).map(|(measure, row)| {
         Finding::notice(format!(
-            "Host {} has {}{}, against {} among {} peers.",
+            "Host {} shows {}{}, against {} among {} peers.",
             row.host,
             figure(row.value),
             measure.words,
@@ -383,7 +383,7 @@ fn bad_groups(names: &[String], hosts: &[Host]) -> Vec<Finding> {
                 let error = deviation.max(own_deviation)
                     * (1.0 / these.len() as f64 + 1.0 / those.len() as f64).sqrt();
                 let text = format!(
-                    "{key} {} ({}) has {}{}, against {} on the other hosts.",
+                    "{key} {} ({}) shows {}{}, against {} on the other hosts.",
                     value.as_deref().unwrap_or("unknown"),
                     counted(these.len() as i64, "host"),
                     figure(typical),

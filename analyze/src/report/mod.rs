@@ -123,15 +123,14 @@ impl Kind {
         let (usable, others): (Vec<_>, Vec<_>) =
             dataset.recordings.iter().partition(|r| self.can_use(r));
         if usable.is_empty() {
-            let mut reasons = String::new();
-            for note in others
-                .iter()
-                .take(1)
-                .map(|r| quality::left_out(r))
-                .collect::<Result<Vec<_>>>()?
-                .concat()
+            let notes = others.first().map(|first| quality::left_out(first)).transpose()?;
+            let notes =
+                notes.iter().flatten().map(|note| format!("\n  left out of the recording: {note}"));
+            let mut reasons: String = notes.collect();
+            if matches!(self, Kind::Branch | Kind::Cache)
+                && others.iter().any(|it| has_unknown_codes(it))
             {
-                reasons += &format!("\n  left out of the recording: {note}");
+                reasons += "\n  it has raw event codes, and does not say of which processor: give --cpu-id";
             }
             let (name, needs, how) = (self.name(), self.needs(), self.how_to_record());
             return Err(Nothing(format!(
@@ -157,6 +156,14 @@ impl Kind {
         }
         Ok((usable, findings))
     }
+}
+
+fn has_unknown_codes(recording: &Recording) -> bool {
+    let is_raw = |name: &str| {
+        let code = name.split(':').next().and_then(|name| name.strip_prefix('r'));
+        name.contains("event=") || code.is_some_and(|code| u64::from_str_radix(code, 16).is_ok())
+    };
+    recording.info.cpu_id.is_none() && recording.events.iter().any(|event| is_raw(&event.event))
 }
 
 /// The input has nothing for a report.

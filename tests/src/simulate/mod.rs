@@ -32,6 +32,7 @@ pub struct Simulation {
 
 /// A `.pmu` file that is being written.
 pub struct Frames {
+    pub checkpoint: Checkpoint,
     file: BufWriter<File>,
     encoder: Encoder,
     frame: Vec<u8>,
@@ -115,8 +116,9 @@ impl Simulation {
         checkpoint.events.iter_mut().for_each(|event| event.cpus = (0..self.cpus()).collect());
         let mut file = BufWriter::new(File::create(path).unwrap());
         file.write_all(&frame::file_header()).unwrap();
-        let mut frames = Frames { file, encoder: Encoder::default(), frame: Vec::new() };
-        frames.json(Kind::CHECKPOINT, START.time_ns, serde_json::json!(checkpoint));
+        let mut frames =
+            Frames { checkpoint, file, encoder: Encoder::default(), frame: Vec::new() };
+        frames.json(Kind::CHECKPOINT, START.time_ns, serde_json::json!(frames.checkpoint));
         self.clock.iter().for_each(|clock| clock.write(self, &mut frames));
         self.program.iter().for_each(|program| program.write(self, sampled, &mut frames));
         more(&mut frames);
