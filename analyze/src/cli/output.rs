@@ -74,11 +74,11 @@ pub fn refuse_to_replace(file: &Path, inputs: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-pub type Sink = BufWriter<Box<dyn Write + Send>>;
+pub type Sink = BufWriter<Box<dyn Write>>;
 
 /// A reader that stops early, as `head` does, is no error.
 pub fn to(file: Option<&Path>, write: impl FnOnce(&mut Sink) -> Result<()>) -> Result<ExitCode> {
-    let sink: Box<dyn Write + Send> = match file {
+    let sink: Box<dyn Write> = match file {
         Some(path) => Box::new(
             File::create(path).with_context(|| format!("cannot write {}", path.display()))?,
         ),

@@ -1,13 +1,14 @@
 //! Writes a report out. Nothing here knows a formula.
 
+mod csv;
 mod json;
+mod parquet;
 mod terminal;
 mod value;
 
 use std::io::Write;
 
 use anyhow::{Context, Result};
-use polars::prelude::{DataFrame, DataType, IntoColumn, ParquetWriter};
 
 pub use json::Json;
 pub use terminal::printable;
@@ -31,7 +32,7 @@ pub fn write(
     format: Format,
     table: Option<&str>,
     is_terminal: bool,
-    out: &mut (impl Write + Send),
+    out: &mut impl Write,
 ) -> Result<()> {
     let named = |name: &str| {
         let names = || report.tables.iter().map(|table| table.name).collect::<Vec<_>>().join(", ");
@@ -60,52 +61,9 @@ pub fn write(
                 .map_err(std::io::Error::from)?;
             Ok(writeln!(out)?)
         }
-        (Format::Csv, _) => csv(&only(), out),
-        (Format::Parquet, _) => parquet(only(), out),
+        (Format::Csv, _) => csv::write(&only(), out),
+        (Format::Parquet, _) => parquet::write(&only(), out),
     }
-}
-
-/// Text that a spreadsheet would run as a formula gets a leading apostrophe.
-fn csv(frame: &DataFrame, out: &mut impl Write) -> Result<()> {
-    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(out);
-    let inert = |text: &str| {
-        text.trim_start_matches(' ')
-            .starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
-            .then(|| format!("'{text}"))
-    };
-    let mut write = |cells: Vec<Value>| {
-        let quoted: Vec<_> = cells
-            .iter()
-            .map(|cell| if let Value::Text(text) = cell { inert(text) } else { None })
-            .collect();
-        let cells: Vec<_> = cells
-            .iter()
-            .zip(&quoted)
-            .map(|(&cell, quoted)| quoted.as_deref().map_or(cell, Value::Text))
-            .collect();
-        writer.serialize(cells).map_err(|error| match error.into_kind() {
-            csv::ErrorKind::Io(error) => error.into(),
-            other => anyhow::anyhow!("{other:?}"),
-        })
-    };
-    write(frame.columns().iter().map(|column| Value::Text(column.name())).collect())?;
-    (0..frame.height()).try_for_each(|row| {
-        write(frame.columns().iter().map(|column| Value::at(column, row)).collect())
-    })?;
-    Ok(writer.flush()?)
-}
-
-/// Addresses become signed, with the same bits, as in a dataset.
-fn parquet(mut frame: DataFrame, out: &mut (impl Write + Send)) -> Result<()> {
-    for column in
-        frame.clone().columns().iter().filter(|column| column.dtype() == &DataType::UInt64)
-    {
-        let signed: polars::prelude::Int64Chunked =
-            column.u64()?.iter().map(|address| address.map(|bits| bits as i64)).collect();
-        frame.with_column(signed.with_name(column.name().clone()).into_column())?;
-    }
-    ParquetWriter::new(out).finish(&mut frame)?;
-    Ok(())
 }
 
 /// One line for each stack, as flame graph tools read them.

@@ -328,7 +328,10 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         tables.push(Table::new(
             "branches",
             "Taken branches; this input has no branch stacks.",
-            DataFrame::default(),
+            DataFrame::empty_with_schema(&pl::Schema::from_iter([(
+                "from".into(),
+                DataType::UInt64,
+            )])),
         ));
     }
     let summary = Summary {

@@ -65,8 +65,18 @@ fn function_shares_agree_with_perf_report() {
     let Some(perf) = perf() else { return };
     let scratch = Scratch::new("perf.data");
     let program = compile("faults", scratch.directory.path(), &[]);
-    let record =
-        ["record", "-q", "-N", "--no-bpf-event", "-e", "page-faults:u", "-F", "2000", "-g", "-o"];
+    let record = [
+        "record",
+        "-q",
+        "--buildid-mmap",
+        "--no-bpf-event",
+        "-e",
+        "page-faults:u",
+        "-F",
+        "2000",
+        "-g",
+        "-o",
+    ];
     Command::new(&perf)
         .args(record)
         .arg(&scratch.file)

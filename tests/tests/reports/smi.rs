@@ -152,3 +152,15 @@ fn a_stall_is_an_smi_only_if_the_counter_moved_and_no_task_ran() {
         assert_eq!(report["summary"]["max_us"], json!((class == "SMI").then_some(2000)));
     }
 }
+
+#[test]
+fn a_period_shorter_than_the_interval_is_found_and_chance_has_none() {
+    let period_ms = |smis| {
+        Scratch::clock(2, 20.0, Clock { smis, ..Clock::default() }).report("smi")["summary"]["period_ms"].clone()
+    };
+    assert_near(&period_ms(periodic(0.01, 0.064, 310, 150.0)), 64.0, 1.0);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut chance: Vec<_> = (0..310).map(|_| (random.u64(..20 * SECOND), 150_000)).collect();
+    chance.sort_unstable();
+    assert_eq!(period_ms(chance), Value::Null);
+}

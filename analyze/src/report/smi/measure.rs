@@ -122,7 +122,7 @@ pub fn measure(recording: &Recording) -> Result<Measured> {
 
 fn why_no_estimate(recording: &Recording, passive: &Passive) -> Option<&'static str> {
     // No processor enters and leaves SMM faster than this.
-    const SHORTEST_SMI_US: f64 = 0.5;
+    const SHORTEST_SMI_US: f64 = 2.0;
     let mut each = Pooled::default();
     for view in &passive.views {
         if let Cost::Estimated { total_us, noise_us } = view.cost {

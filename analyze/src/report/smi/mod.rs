@@ -1,5 +1,6 @@
 //! System management interrupts: how many, how long each one was, and in what patterns.
 
+mod baseline;
 mod measure;
 mod merge;
 mod passive;

@@ -6,15 +6,12 @@
 
 use anyhow::Result;
 use polars::prelude::*;
-use rustc_hash::FxHashMap;
 
+use super::baseline::{Baselines, Quiet};
 use super::merge::{Cost, View};
 use crate::dataset::Recording;
-use crate::report::frames::{cols, counts, float, floats, ints, stream};
+use crate::report::frames::{cols, counts, float, floats, ints, quotient, stream};
 
-/// A baseline for one load and clock speed needs this many quiet intervals; one for the CPU, fewer.
-const FEWEST_FOR_STRATUM: f64 = 20.0;
-const FEWEST_FOR_CPU: f64 = 3.0;
 /// The reads of two counters are never closer than this.
 const LEAST_NOISE_US: f64 = 0.05;
 /// A CPU that never slept has no wake-up bias, so only the skew of reads is unknown.
@@ -37,44 +34,14 @@ pub struct Passive {
     pub has_clock: bool,
 }
 
-/// Sums over quiet intervals of the uncounted cycles `u` and the length `d`.
-#[derive(Clone, Copy, Default)]
-struct Quiet {
-    n: f64,
-    u: f64,
-    d: f64,
-    uu: f64,
-    ud: f64,
-    dd: f64,
-}
-
-impl Quiet {
-    fn add(&mut self, other: Quiet) {
-        let Quiet { n, u, d, uu, ud, dd } = other;
-        *self = Quiet {
-            n: self.n + n,
-            u: self.u + u,
-            d: self.d + d,
-            uu: self.uu + uu,
-            ud: self.ud + ud,
-            dd: self.dd + dd,
-        };
-    }
-
-    /// The expected uncounted cycles in an interval of this length, and their standard deviation.
-    fn baseline(&self, length: f64) -> (f64, f64) {
-        let rate = self.u / self.d;
-        let squares = (self.uu - 2.0 * rate * self.ud + rate * rate * self.dd).max(0.0);
-        let longer = (length * self.n / self.d).max(1.0);
-        (rate * length, (squares / (self.n - 1.0) * (longer + longer * longer / self.n)).sqrt())
-    }
-}
-
 pub fn measure(recording: &Recording) -> Result<Passive> {
-    let tenth = (col("busy_percent") / lit(10.0)).cast(DataType::Int64).fill_null(lit(0));
+    // The load without the SMI, which would otherwise move its interval to another baseline.
+    let counted = (lit(1.0) - quotient(col("uncounted_cycles"), col("aperf"))).fill_null(lit(1.0));
+    let tenth = (col("busy_percent") * counted / lit(10.0)).cast(DataType::Int64).fill_null(lit(0));
     let band = (col("busy_mhz") / lit(200.0)).cast(DataType::Int64).fill_null(lit(0));
     let rows = recording.intervals()?.filter(col("smis").is_not_null()).with_columns([
-        (band * lit(16) + tenth).alias("stratum"),
+        tenth.alias("tenth"),
+        band.alias("band"),
         float("uncounted_cycles").alias("u"),
         float("duration_ns").fill_null(lit(1.0)).alias("d"),
     ]);
@@ -97,7 +64,7 @@ pub fn measure(recording: &Recording) -> Result<Passive> {
     let strata = stream(
         rows.clone()
             .with_columns(columns)
-            .group_by(cols(&["cpu", "stratum"]))
+            .group_by(cols(&["cpu", "tenth", "band"]))
             .agg([&summed[..], &[col("busy_mhz").mean()]].concat()),
     )?;
 
@@ -105,13 +72,13 @@ pub fn measure(recording: &Recording) -> Result<Passive> {
         .iter()
         .map(|name| floats(&strata, name))
         .collect::<Result<Vec<_>>>()?;
-    let (stratum, smis, duration) =
-        (counts(&strata, "stratum")?, counts(&strata, "smis")?, counts(&strata, "duration_ns")?);
+    let (tenth, band) = (counts(&strata, "tenth")?, counts(&strata, "band")?);
+    let (smis, duration) = (counts(&strata, "smis")?, counts(&strata, "duration_ns")?);
     let mhz = floats(&strata, "busy_mhz")?;
     let mut passive = Passive { has_clock: mhz.iter().any(Option::is_some), ..Passive::default() };
-    let mut baselines: FxHashMap<(i64, Option<i64>), Quiet> = FxHashMap::default();
+    let mut baselines = Baselines::default();
     let mut cpus: std::collections::BTreeMap<Option<i64>, (i64, i64)> = Default::default();
-    let (mut uncounted, mut aperf) = (0.0, 0.0);
+    let (mut uncounted, mut aperf, mut usual) = (0.0, 0.0, Vec::new());
     for (row, cpu) in ints(&strata, "cpu")?.into_iter().enumerate() {
         let [n, u, d, uu, ud, dd, own_aperf, own_uncounted] =
             std::array::from_fn(|at| sums[at][row].unwrap_or_default());
@@ -119,14 +86,13 @@ pub fn measure(recording: &Recording) -> Result<Passive> {
         let (count, watched_ns) = cpus.entry(cpu).or_default();
         (*count, *watched_ns) = (*count + smis[row], *watched_ns + duration[row]);
         let (Some(cpu), quiet) = (cpu, Quiet { n, u, d, uu, ud, dd }) else { continue };
-        baselines.insert((cpu, Some(stratum[row])), quiet);
-        baselines.entry((cpu, None)).or_default().add(quiet);
-        if let Some(mhz) = mhz[row].filter(|_| n >= FEWEST_FOR_STRATUM && d > 0.0) {
-            let noise_us = (quiet.baseline(d / n).1 / mhz).max(LEAST_NOISE_US);
-            passive.noise_floor_us =
-                Some(passive.noise_floor_us.map_or(noise_us, |least| least.min(noise_us)));
-        }
+        baselines.add(cpu, [tenth[row], band[row]], quiet);
+        usual.extend(mhz[row].filter(|_| n > 0.0).map(|mhz| (cpu, row, d / n, mhz)));
     }
+    let noise_us = |&(cpu, row, length, mhz): &(i64, usize, f64, f64)| {
+        Some((baselines.expect(cpu, [tenth[row], band[row]], length)?.1 / mhz).max(LEAST_NOISE_US))
+    };
+    passive.noise_floor_us = usual.iter().filter_map(noise_us).reduce(f64::min);
     passive.cycles = (aperf > 0.0).then_some((uncounted, aperf));
     passive.cpus =
         cpus.iter().filter_map(|(cpu, &(count, _))| Some(((*cpu)? as i32, count))).collect();
@@ -150,7 +116,8 @@ pub fn measure(recording: &Recording) -> Result<Passive> {
         "time_ns",
         "duration_ns",
         "smis",
-        "stratum",
+        "tenth",
+        "band",
         "u",
         "busy_mhz",
         "busy_percent",
@@ -159,7 +126,8 @@ pub fn measure(recording: &Recording) -> Result<Passive> {
         stream(rows.filter(col("smis").gt(lit(0)).and(col("cpu").is_not_null())).select(wanted))?;
     let (cpu, end_ns, duration_ns) =
         (counts(&hit, "cpu")?, counts(&hit, "time_ns")?, counts(&hit, "duration_ns")?);
-    let (smis, stratum) = (counts(&hit, "smis")?, counts(&hit, "stratum")?);
+    let (smis, tenth, band) =
+        (counts(&hit, "smis")?, counts(&hit, "tenth")?, counts(&hit, "band")?);
     let (uncounted, mhz, busy) = (
         hit.column("u")?.f64()?,
         hit.column("busy_mhz")?.f64()?,
@@ -168,16 +136,11 @@ pub fn measure(recording: &Recording) -> Result<Passive> {
     for (row, ((uncounted, mhz), busy)) in
         uncounted.iter().zip(mhz.iter()).zip(busy.iter()).enumerate()
     {
-        let quiet = |stratum, fewest| {
-            baselines.get(&(cpu[row], stratum)).filter(|quiet| quiet.n >= fewest && quiet.d > 0.0)
-        };
         let cost = uncounted.zip(mhz).and_then(|(uncounted, mhz)| {
-            let quiet =
-                quiet(Some(stratum[row]), FEWEST_FOR_STRATUM).or(quiet(None, FEWEST_FOR_CPU));
             let never_slept =
                 || (busy? >= NEVER_SLEPT_PERCENT).then_some((0.0, ASSUMED_SKEW_US * mhz));
-            let (baseline, noise) = quiet
-                .map(|quiet| quiet.baseline(duration_ns[row].max(1) as f64))
+            let (baseline, noise) = baselines
+                .expect(cpu[row], [tenth[row], band[row]], duration_ns[row].max(1) as f64)
                 .or_else(never_slept)?;
             Some(Cost::Estimated {
                 total_us: (uncounted - baseline) / mhz,

@@ -44,6 +44,11 @@ pub fn families(smis: &[SmiRow], timed: bool) -> Vec<Family> {
         let noise_us = 3.0 * shorter.error_us.unwrap_or(0.0).max(longer.error_us.unwrap_or(0.0));
         cost(longer) - cost(shorter) <= (0.15 * cost(shorter)).max(noise_us)
     };
+    // Those without a length belong to the only family if they keep its beat.
+    let all: Vec<&SmiRow> = smis.iter().collect();
+    if timed && known.chunk_by(alike).count() == 1 && period_ns(&all).is_some() {
+        return vec![family(&all, timed)];
+    }
     let groups = known.chunk_by(alike).chain((!unknown.is_empty()).then_some(&unknown[..]));
     let mut families: Vec<Family> = groups.map(|members| family(members, timed)).collect();
     families.sort_by_key(|family| -family.smis);
@@ -76,12 +81,7 @@ fn period_ns(members: &[&SmiRow]) -> Option<f64> {
     times.sort_unstable();
     let steps: Vec<f64> = times.windows(2).map(|pair| (pair[1] - pair[0]) as f64).collect();
     // Times from counters are known only to within an interval, which makes steps uneven.
-    let blur_ns = 2.0
-        * 1e3
-        * crate::report::distribution::sorted(members.iter().filter_map(|smi| smi.time_error_us))
-            .last()
-            .copied()
-            .unwrap_or(0.0);
+    let blur_ns = 2e3 * members.iter().filter_map(|smi| smi.time_error_us).fold(0.0, f64::max);
     let usual_ns = median(steps.iter().copied())?;
     let near: Vec<f64> = steps
         .iter()
@@ -100,7 +100,14 @@ fn period_ns(members: &[&SmiRow]) -> Option<f64> {
             (fitting, span_ns, periods) = (fitting + 1, span_ns + step, periods + multiple);
         }
     }
-    (fitting >= 2 && 4 * fitting >= 3 * steps.len() && span_ns > 0.0).then(|| span_ns / periods)
+    let period_ns = span_ns / periods;
+    // Where the blur is as wide as a step, any steps fit; but only a true beat never strays.
+    let keeps_beat = |(nth, time_ns): (usize, &i64)| {
+        ((time_ns - times[0]) as f64 - nth as f64 * period_ns).abs() <= 2.0 * blur_ns
+    };
+    let is_sure = 2.0 * blur_ns < period_ns || times.iter().enumerate().all(keeps_beat);
+    (fitting >= 2 && 4 * fitting >= 3 * steps.len() && span_ns > 0.0 && is_sure)
+        .then_some(period_ns)
 }
 
 pub fn bursts(smis: &[SmiRow], watched_ns: i64) -> Vec<Burst> {
