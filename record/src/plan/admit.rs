@@ -69,6 +69,9 @@ impl Planner<'_> {
                     .into(),
             );
         }
+        if event.attr.exclude_kernel() == 1 && is_kernel_only(event) {
+            self.remark(format!("{} happens only in kernel mode, so it will count 0", event.name));
+        }
         let tested = self.self_tests.entry((event.attr.type_, event.attr.config));
         let test = || validate::self_test(host, event, &cpus, scope);
         event.self_test = tested.or_insert_with(test).clone();
@@ -99,15 +102,19 @@ fn give_way(event: &mut Event, place: Place, errno: i32) -> bool {
     true
 }
 
-/// What happens only in the kernel would read a false 0 without kernel mode.
-fn has_user_mode(event: &Event) -> bool {
-    let kernel_only = [
+fn is_kernel_only(event: &Event) -> bool {
+    let switches = [
         sys::PERF_COUNT_SW_CONTEXT_SWITCHES,
         sys::PERF_COUNT_SW_CPU_MIGRATIONS,
         sys::PERF_COUNT_SW_CGROUP_SWITCHES,
     ];
-    let software = event.attr.type_ == sys::PERF_TYPE_SOFTWARE;
+    event.attr.type_ == sys::PERF_TYPE_SOFTWARE
+        && switches.map(u64::from).contains(&event.attr.config)
+}
+
+/// Any other event would read a false 0 without kernel mode, or be refused.
+fn has_user_mode(event: &Event) -> bool {
     event.pmu.kind == Kind::Core
-        || software && !kernel_only.map(u64::from).contains(&event.attr.config)
+        || event.attr.type_ == sys::PERF_TYPE_SOFTWARE && !is_kernel_only(event)
         || event.pmu.has_term("swfilt")
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use pmulog_format::catalog::CACHE_LEVELS;
 use pmulog_format::meta::Meaning;
 use serde::Serialize;
@@ -117,6 +117,7 @@ impl Validation {
             }
         }
         if events.is_empty() {
+            ensure!(options.meaning.is_none(), "--as needs an event to check");
             events.extend(inventory.pmus.iter().flat_map(|pmu| usual_events(inventory, pmu)));
         }
         if events.is_empty() {

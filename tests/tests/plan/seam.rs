@@ -219,6 +219,7 @@ fn an_unprivileged_user_gets_user_mode_but_no_false_zero() {
             &["perf_event_paranoid=1"],
         );
     }
+    assert_has(&said(&fake.plan("--counters cs:u -- true")), &["cs:u happens only in kernel mode"]);
     assert_has(&fake.refusal("--profile"), &["perf_event_paranoid=0", "rec -- COMMAND"]);
 }
 

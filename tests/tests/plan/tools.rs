@@ -68,6 +68,7 @@ fn list_filters_by_pattern() {
 fn validate_times_each_level_without_a_pmu() {
     let output = rec().args(["validate", "--format", "json"]).output().unwrap();
     let validation: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_has(&rec().args(["validate", "--as", "branches"]).fails(1), &["needs an event"]);
     let latencies = validation["latencies"].as_array().unwrap();
     let of = |level: &str, key: &str| {
         latencies.iter().find(|row| row["level"] == level).unwrap()[key].as_f64().unwrap()
