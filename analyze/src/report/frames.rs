@@ -1,5 +1,7 @@
 //! Short ways to say what reports often ask of polars.
 
+use std::sync::Mutex;
+
 use anyhow::Result;
 use polars::prelude::*;
 
@@ -58,6 +60,19 @@ pub fn share(name: &str) -> Expr {
 /// Runs a query over a table that may be larger than memory.
 pub fn stream(query: LazyFrame) -> Result<DataFrame> {
     Ok(query.collect_with_engine(Engine::Streaming)?.unwrap_single())
+}
+
+/// Hands the rows of a query to `add` a batch at a time, in order, and never holds them all.
+pub fn fold_batches<S: Default + Send + 'static>(
+    query: LazyFrame,
+    add: fn(&mut S, DataFrame) -> PolarsResult<()>,
+) -> Result<S> {
+    let state = Arc::new(Mutex::new(S::default()));
+    let shared = state.clone();
+    let take =
+        PlanCallback::new(move |batch| add(&mut shared.lock().unwrap(), batch).map(|()| false));
+    query.sink_batches(take, true, None)?.collect_with_engine(Engine::Streaming)?;
+    Ok(std::mem::take(&mut state.lock().unwrap()))
 }
 
 pub fn stacked(frames: impl IntoIterator<Item = DataFrame>) -> Result<DataFrame> {

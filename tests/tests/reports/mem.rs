@@ -140,7 +140,7 @@ fn stores_and_other_operations_stand_apart_and_an_unknown_source_keeps_its_row()
 fn latencies_come_in_nanoseconds_beside_the_instructions_and_the_unloaded_ones() {
     let simulation = accesses(Meaning::MemLoads, WEIGHT_STRUCT, 100, |index, sample| {
         (sample.data_src, sample.weight) =
-            (L2_LOAD | u64::from(index < 10) << 25, 90 << 32 | (index as u64 + 1) * 3);
+            (L2_LOAD | u64::from(index < 10) << 25, (90 << 32) | ((index as u64 + 1) * 3));
     });
     let scratch = Scratch::of(&Simulation { clock: Some(Clock::default()), ..simulation });
     let unloaded = json!({ "latencies": [{ "level": "L2", "ns": 4.5, "cycles": 14 }] });

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use polars::prelude::*;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use crate::dataset::Recording;
 use crate::ingest::Method;
-use crate::report::frames::{cols, stream};
+use crate::report::frames::{cols, fold_batches};
 
 /// The weight of a speed whose busy share is unknown, or was logged as 0.00.
 const LEAST_BUSY: f64 = 1e-9;
@@ -163,38 +165,45 @@ impl Clock {
     }
 }
 
+const FLOATS: [&str; 4] = ["busy_percent", "busy_mhz", "avg_mhz", "steal_percent"];
+
+/// By CPU and the method's place in [`Method::ALL`].
+type Gathered = FxHashMap<(Option<i32>, i32), Vec<Point>>;
+
+fn gather(gathered: &mut Gathered, mut frame: DataFrame) -> PolarsResult<()> {
+    frame.rechunk_mut();
+    let wide = |name| frame.column(name)?.i64()?.cont_slice();
+    let real = |at: usize| frame.column(FLOATS[at])?.f64()?.cont_slice();
+    let (end_ns, duration_ns, ranks) =
+        (wide("time_ns")?, wide("duration_ns")?, frame.column("rank")?.i32()?.cont_slice()?);
+    let (busy, mhz, avg_mhz, steal) = (real(0)?, real(1)?, real(2)?, real(3)?);
+    for (row, cpu) in frame.column("cpu")?.i32()?.iter().enumerate() {
+        gathered.entry((cpu, ranks[row])).or_default().push(Point {
+            end_ns: end_ns[row],
+            duration_ns: duration_ns[row].max(1),
+            busy: busy[row] / 100.0,
+            mhz: mhz[row],
+            avg_mhz: avg_mhz[row],
+            steal: steal[row] / 100.0,
+        });
+    }
+    Ok(())
+}
+
 /// In the order of CPUs. Sums over CPUs are used only where no CPU stands alone.
 pub fn clocks(recording: &Recording) -> Result<Vec<Clock>> {
-    const FLOATS: [&str; 4] = ["busy_percent", "busy_mhz", "avg_mhz", "steal_percent"];
     let is_named = |method: &Method| {
         col("method").eq(lit(method.name())).cast(DataType::Int32) * lit(*method as i32)
     };
-    let rank =
-        Method::ALL.iter().map(is_named).fold(lit(0), |sum, term| sum + term).cast(DataType::Int32);
+    let rank = Method::ALL.iter().map(is_named).fold(lit(0), |sum, term| sum + term);
     let mut wanted = cols(&["cpu", "time_ns"]);
-    wanted.extend([rank.alias("rank"), col("duration_ns").fill_null(lit(1)).cast(DataType::Int64)]);
+    wanted.push(rank.cast(DataType::Int32).alias("rank"));
+    wanted.push(col("duration_ns").fill_null(lit(1)).cast(DataType::Int64));
     wanted.extend(FLOATS.map(|name| col(name).fill_null(lit(f64::NAN))));
-    let frame = stream(recording.intervals()?.filter(col("method").is_not_null()).select(wanted))?;
-
+    let rows = recording.intervals()?.filter(col("method").is_not_null()).select(wanted);
     let mut cpus: BTreeMap<Option<i32>, BTreeMap<Method, Vec<Point>>> = BTreeMap::new();
-    let wide = |name| anyhow::Ok(frame.column(name)?.i64()?.into_no_null_iter());
-    let real = |name| anyhow::Ok(frame.column(name)?.f64()?.into_no_null_iter());
-    let places =
-        frame.column("cpu")?.i32()?.iter().zip(frame.column("rank")?.i32()?.into_no_null_iter());
-    let times = wide("time_ns")?.zip(wide("duration_ns")?);
-    let values = real(FLOATS[0])?.zip(real(FLOATS[1])?).zip(real(FLOATS[2])?.zip(real(FLOATS[3])?));
-    for (((cpu, rank), (end_ns, duration_ns)), ((busy, mhz), (avg_mhz, steal))) in
-        places.zip(times).zip(values)
-    {
-        let point = Point {
-            end_ns,
-            duration_ns: duration_ns.max(1),
-            busy: busy / 100.0,
-            mhz,
-            avg_mhz,
-            steal: steal / 100.0,
-        };
-        cpus.entry(cpu).or_default().entry(Method::ALL[rank as usize]).or_default().push(point);
+    for ((cpu, rank), points) in fold_batches(rows, gather)? {
+        cpus.entry(cpu).or_default().insert(Method::ALL[rank as usize], points);
     }
     // A task's clock is still wanted where whole CPUs have only the kernel's accounting.
     let has_speed =
@@ -202,5 +211,5 @@ pub fn clocks(recording: &Recording) -> Result<Vec<Clock>> {
     if cpus.iter().any(|(cpu, each)| cpu.is_some() && has_speed(each)) {
         cpus.remove(&None);
     }
-    Ok(cpus.into_iter().filter_map(|(cpu, each)| Clock::new(cpu, each)).collect())
+    Ok(cpus.into_par_iter().filter_map(|(cpu, each)| Clock::new(cpu, each)).collect())
 }
