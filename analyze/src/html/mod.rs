@@ -15,6 +15,7 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use crate::dataset::Dataset;
+use crate::report::frames::texts;
 use crate::report::{Finding, Kind, Report, fleet, freq, info, profile, unless_empty, words};
 use timeline::Timeline;
 
@@ -109,15 +110,19 @@ impl Page {
     }
 }
 
-/// The reports on all the recordings together, the first few time axes, and how many there are.
+/// The reports on all the recordings together, the time axes of the worst few, and how many there are.
 fn several(dataset: Dataset) -> Result<(Reports, Vec<Timeline>, usize)> {
     let mut reports = Reports::of(&dataset, &Kind::ALL, None)?;
-    let Dataset { recordings, binaries } = &dataset;
-    let binaries = binaries.clone();
-    if recordings.iter().any(|recording| recording.host != recordings[0].host) {
+    if dataset.recordings.iter().any(|own| own.host != dataset.recordings[0].host) {
         reports.0.push(("fleet", fleet::report(&dataset, &Default::default())?));
     }
-    let timed: Vec<_> = dataset.recordings.into_iter().filter(|own| own.info.timed).collect();
+    let outliers = reports.table("fleet", "outliers").map(|table| texts(&table.frame, "host"));
+    let outliers = outliers.transpose()?.unwrap_or_default();
+    let Dataset { recordings: mut timed, binaries } = dataset;
+    timed.retain(|own| own.info.timed);
+    timed.sort_by_cached_key(|own| {
+        outliers.iter().position(|&host| host == own.host.as_deref()).unwrap_or(usize::MAX)
+    });
     let (count, drawn) = (timed.len(), timed.len().min(MOST_TIMELINES));
     let mut timelines = Vec::new();
     for recording in timed.into_iter().take(drawn) {

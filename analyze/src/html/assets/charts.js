@@ -74,7 +74,7 @@ export function latencies() {
   const ridge = (row) => {
     const bars = buckets.filter(({ source }) => source === row.source).map(bar);
     const reliable = ["p50", "p99"].filter((name) => !row.too_few_for?.includes(name));
-    const shares = `${figure(row.sample_percent)}% of loads, ${figure(row.latency_percent)}% of latency`;
+    const shares = `${counted(row.samples, "load")}, ${figure(row.latency_percent)}% of latency`;
     return bars.length > 0 && [el("div.name", {}, el("b", {}, row.source), el("span.help", {}, shares)),
       plot(scale, bars, reliable.map((name) => [name, row[`${name}_cycles`]]))];
   };

@@ -83,15 +83,16 @@ function stemLane(name, help, packed, pen, describe) {
       painter.grid(up || null);
       painter.clip();
       const visible = marks.filter(({ start }) => start >= from && start <= to);
+      const isCrowded = visible.length > painter.width / 4;
       for (const isSized of [false, true]) {
         const context = painter.pen(isSized ? pen : "muted");
         for (const { start, size } of visible.filter(({ size }) => size > 0 === isSized)) {
           const [x, y] = [Math.round(painter.x(start)), isSized ? painter.y(up.at(size)) : painter.height - 18];
-          context.globalAlpha = !isSized ? 1 : visible.length > painter.width / 4 ? 0.15 : 0.45;
+          context.globalAlpha = !isSized ? 1 : isCrowded ? 0.04 : 0.45;
           context.fillRect(x - 1, y, 2, painter.y(0) - y);
           context.globalAlpha = 1;
           context.beginPath();
-          context.arc(x, y, isSized ? 2.5 : 0, 0, 2 * Math.PI);
+          context.arc(x, y, !isSized ? 0 : isCrowded ? 1.5 : 2.5, 0, 2 * Math.PI);
           context.fill();
         }
       }
@@ -110,7 +111,11 @@ function spanLane(name, help, packed, pen, noun) {
       painter.grid();
       painter.clip();
       const context = painter.pen(pen);
-      for (const mark of marks) context.fillRect(painter.x(mark.start), 3, Math.max(2, painter.x(end(mark)) - painter.x(mark.start)), 12);
+      for (const mark of marks) {
+        // The foot shows a span that is narrower than a pixel, without making many look like one long one.
+        context.fillRect(painter.x(mark.start), 2, painter.x(end(mark)) - painter.x(mark.start), 14);
+        context.fillRect(painter.x(mark.start), 12, 2, 4);
+      }
     },
     read: markReader(marks, end, (size) => `${noun} of ${duration(size / 1e3)}`),
   };

@@ -49,6 +49,7 @@ function grid(table) {
     const text = cellText(value, column);
     const meter = column === bar && el("span.meter", {}, el("span", { style: { width: percent(value / longest) } }));
     const exact = value === null ? "No value" : column.kind === "number" ? value : text;
+    if (column.name.endsWith("mapping")) return el("td.text.path", { title: exact }, el("bdi", { dir: "ltr" }, text));
     return el(`td.${column.kind}`, { title: exact }, text, meter);
   };
   const headers = new Map(known.map((column) => [column, header(column)]));

@@ -184,6 +184,6 @@ export function timelineCard() {
   const onchange = ({ target }) => show(chosen, timeCard(timelines[target.selectedIndex]));
   const picker = timed_recordings > 1 && el("div.controls", {},
     el("select", { "aria-label": "Recording", onchange }, timelines.map(({ name }) => el("option", {}, printable(name)))),
-    el("span.help", {}, `${timelines.length} of ${tickLabel(timed_recordings)} recordings are drawn. The other sections cover them all.`));
+    el("span.help", {}, `${timelines.length} of ${tickLabel(timed_recordings)} recordings are drawn, any outliers first. The other sections cover them all.`));
   return el("div.card", {}, picker, chosen);
 }
