@@ -1,5 +1,6 @@
 //! Reading what people already have: perf.data files, and logs of perf stat and turbostat.
 
+mod fuzzed;
 mod limits;
 mod perf_corpus;
 mod perf_live;

@@ -26,7 +26,7 @@ fn the_way_a_log_was_saved_makes_no_difference() {
             format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
         };
         let saved: [Vec<u8>; 6] = [
-            format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
+            format!("\u{feff}{}", text.replace('\n', "\r\n> ")).into(),
             utf16(text.replace('\n', "\r\n")),
             text.replace('\n', "\r").into(),
             format!(

@@ -300,9 +300,12 @@ fn the_workloads_output_is_not_counted() {
          #           time             counts unit events\n\
          500 cycles\n     1.000100000              1,000      cycles\n\
          step 1.5 of 3 took 0.123456789 s\n\
-         working...     2.000200000              2,000      cycles\n",
+         working...     2.000200000              2,000      cycles\n\
+         3.000300000 I0509 loading layer 3\n              30      cycles\n\
+         4.000400000                  4      done\nall done\ncycles   I0509 layer 4\n\
+         5.000500000                500      cycles      bye\n",
     );
-    assert_eq!(totals(&found), [("cycles", Some(3000.0))]);
+    assert_eq!(totals(&found), [("cycles", Some(3534.0))]);
     assert!(!said(&found).contains("line "), "{found}");
     let glued = counters("done7,,cs,5000000,100.00,,\n9,,faults,5000000,100.00,,\n");
     assert!(said(&glued).contains("line 1"), "{glued}");

@@ -15,7 +15,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
     pub number: u64,
-    /// Never blank, and without leading space.
+    /// Never blank, and without leading space or a mail's marks of quotation.
     pub text: &'a str,
     /// Only the last line can lack its end, and then it may have been cut.
     pub ended: bool,
@@ -45,7 +45,8 @@ pub fn each(input: &Input, mut visit: impl FnMut(Line) -> Result<()>) -> Result<
         };
         let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).chain([text.len()]) {
-            let (line, ending) = (text[start..end].trim_start(), text.as_bytes().get(end));
+            let (line, ending) =
+                (text[start..end].trim_start_matches('>').trim_start(), text.as_bytes().get(end));
             if !line.is_empty() {
                 visit(Line { number: counter.number(), text: line, ended: ending.is_some() })?;
             }

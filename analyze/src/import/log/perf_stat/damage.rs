@@ -1,10 +1,10 @@
-//! Tells a row that cannot be read from the workload's own output.
+//! Tells a row that cannot be read from the workload's own output, and mends one that it broke.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::row::{is_like_event, time_stamp};
+use super::row::{Fields, Parsed, is_like_event, time_stamp};
 use super::runs::Runs;
 
 /// A name, then a running time and a percentage.
@@ -23,6 +23,41 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// The row that the first columns of a broken one make with `rest`.
+    pub fn rejoined(&self, broken: &str, rest: &str) -> Option<String> {
+        self.beginnings(broken).into_iter().rev().find_map(|beginning| {
+            let text = format!("{beginning}{rest}");
+            if self.is_familiar_row(&text) {
+                Some(text)
+            } else {
+                self.row_before_text(&text).map(String::from)
+            }
+        })
+    }
+
+    /// In the plain layout, a row is whole once its event is there.
+    pub fn row_before_text<'t>(&self, text: &'t str) -> Option<&'t str> {
+        let is_plain =
+            self.separator.is_none() && !self.has_running_times && starts_with_time(text);
+        is_plain
+            .then(|| self.beginnings(text))?
+            .into_iter()
+            .map(str::trim_end)
+            .find(|row| self.is_familiar_row(row))
+    }
+
+    /// The first column, the first two, and so on up to the event, each with the separator after it.
+    fn beginnings<'t>(&self, text: &'t str) -> Vec<&'t str> {
+        const MOST_COLUMNS: usize = 6;
+        let mut fields = Fields { rest: text, separator: self.separator };
+        let ends = std::iter::from_fn(|| fields.next().map(|_| text.len() - fields.rest.len()));
+        ends.take(MOST_COLUMNS).filter(|&end| end < text.len()).map(|end| &text[..end]).collect()
+    }
+
+    fn is_familiar_row(&self, text: &str) -> bool {
+        matches!(super::parse(text, self.separator), Some(Parsed::Row(row)) if self.runs.has_like(&row))
+    }
+
     pub fn is_damaged_row(&self, text: &str) -> bool {
         if !text.contains(|c: char| c.is_ascii_digit())
             || text.starts_with('#')

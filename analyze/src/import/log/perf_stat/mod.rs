@@ -45,6 +45,8 @@ pub struct PerfStat {
     has_running_times: bool,
     /// The last lines before a run. Only its first row tells what a damaged one looks like.
     passed_over: VecDeque<(u64, String)>,
+    /// A line that begins as a row and goes on as something else.
+    broken_row: Option<(u64, String)>,
     /// Where the row went that the line above belongs to.
     above: Option<Trust>,
 }
@@ -71,7 +73,7 @@ impl PerfStat {
         {
             return Ok(true);
         }
-        if self.read_frame(line, output)? {
+        if self.read_broken_row(line, output)? || self.read_frame(line, output)? {
             return Ok(true);
         }
         match usual {
@@ -100,7 +102,10 @@ impl PerfStat {
         }
         let is_damaged = self.context().is_damaged_row(line.text)
             || !line.ended && above.is_some() && !line.text.starts_with(char::is_lowercase);
-        if is_damaged {
+        if is_damaged && line.ended && starts_with_time(line.text) {
+            self.give_up_row(output);
+            self.broken_row = Some((line.number, line.text.into()));
+        } else if is_damaged {
             output.doubts.flaw(if line.ended { Flaw::Unreadable } else { Flaw::Cut }, line.number);
         } else if !self.runs.is_running() {
             const KEPT: usize = 16;
@@ -108,6 +113,35 @@ impl PerfStat {
             self.passed_over.push_back((line.number, line.text.into()));
         }
         Ok(is_damaged)
+    }
+
+    /// perf writes a row in pieces, between and after which the workload can write its own text.
+    fn read_broken_row(&mut self, line: Line, output: &mut Output) -> Result<bool> {
+        let context = self.context();
+        let joined =
+            self.broken_row.as_ref().and_then(|(_, broken)| context.rejoined(broken, line.text));
+        let is_joined = joined.is_some();
+        let own = || {
+            context.row_before_text(line.text).filter(|row| row.len() < line.text.trim_end().len())
+        };
+        let Some(text) = joined.or_else(|| own().map(String::from)).filter(|_| line.ended) else {
+            return Ok(false);
+        };
+        let Some(Parsed::Row(row)) = parse(&text, self.separator.as_deref()) else {
+            return Ok(false);
+        };
+        let broken = self.broken_row.take_if(|_| is_joined);
+        let is_added = self.add(&row, Line { text: &text, ..line }, output)?;
+        if !is_added && broken.is_some() {
+            self.broken_row = broken;
+        }
+        Ok(is_added)
+    }
+
+    fn give_up_row(&mut self, output: &mut Output) {
+        if let Some((number, _)) = self.broken_row.take() {
+            output.doubts.flaw(Flaw::Unreadable, number);
+        }
     }
 
     fn context(&self) -> Context<'_> {
@@ -122,6 +156,7 @@ impl PerfStat {
 
     pub fn finish(mut self, output: &mut Output) -> Result<Vec<Recording>> {
         self.leave_title(output);
+        self.give_up_row(output);
         let recordings = self.runs.finish(output)?;
         if recordings.is_empty() && self.has_sure_bare_row {
             return self.bare_runs.finish(output);
@@ -171,10 +206,21 @@ impl PerfStat {
         let is_sure = has_times || row.time_ns.is_some();
         // Under a title, perf's padding tells a row from a sentence.
         let is_padded = || self.is_under_title && line.text.contains("   ");
+        if !is_sure && self.broken_row.is_some() && self.runs.has_seen(row.event) {
+            return Ok(false);
+        }
         if !is_sure
             && !self.bare_runs.has_seen(row.event)
             && !is_padded()
             && !is_like_event(row.event)
+        {
+            return Ok(false);
+        }
+        // The first interval names the events, so a new word is the workload's.
+        if !has_times
+            && self.runs.is_past_first_interval(row)
+            && !self.runs.has_like(row)
+            && (self.runs.has_seen(row.event) || !is_like_event(row.event))
         {
             return Ok(false);
         }
@@ -193,6 +239,7 @@ impl PerfStat {
         if is_sure || self.is_under_title {
             self.runs.add(row, line.number, output)?;
             self.above = Some(Trust::Sure);
+            self.give_up_row(output);
             while let Some((number, text)) = self.passed_over.pop_front() {
                 if !self.is_under_title && self.context().is_damaged_row(&text) {
                     output.doubts.flaw(Flaw::Unreadable, number);

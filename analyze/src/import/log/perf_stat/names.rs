@@ -48,10 +48,21 @@ impl Names {
         self.name_ids.contains_key(event)
     }
 
+    pub fn has_like(&self, row: &Row) -> bool {
+        self.find(row)
+            .map(|id| &self.names[id as usize].unit)
+            .is_some_and(|unit| row.unit.is_empty() || unit.is_empty() || unit == row.unit)
+    }
+
+    #[inline]
+    fn find(&self, row: &Row) -> Option<u32> {
+        self.name_ids.get(row.event)?.get(row.cgroup).copied()
+    }
+
     #[inline]
     pub fn name(&mut self, row: &Row) -> Result<u32> {
-        let id = match self.name_ids.get(row.event).and_then(|cgroups| cgroups.get(row.cgroup)) {
-            Some(&id) => id,
+        let id = match self.find(row) {
+            Some(id) => id,
             None => self.add_name(row)?,
         };
         // Old releases give no unit with a missing value, and none at all for the clocks.

@@ -62,8 +62,17 @@ impl Runs {
         self.run.time_ns.is_some()
     }
 
+    pub fn is_past_first_interval(&self, row: &Row) -> bool {
+        self.run.series.is_some() && row.time_ns >= self.run.time_ns
+    }
+
     pub fn has_seen(&self, event: &str) -> bool {
         self.names.has(event)
+    }
+
+    /// Whether a row's event is known, with that unit and cgroup.
+    pub fn has_like(&self, row: &Row) -> bool {
+        self.names.has_like(row)
     }
 
     pub fn last_line(&self) -> u64 {

@@ -97,7 +97,7 @@ impl Header {
         let is_distinctive = |word: &&str| DISTINCTIVE.contains(word) || word.starts_with("Pkg%pc");
         let is_header = (words.iter().any(is_distinctive)
             || keys.contains(&Key::Cpu) && known == words.len() && !text.contains(" %"))
-            && (2 * known > words.len() || known >= 3 || text.contains('\t'))
+            && (2 * known > words.len() || known >= 3 && 3 * known > words.len() || text.contains('\t'))
             && !names.is_empty()
  // That is `perf stat --smi-cost`.
  && !names.contains(&"SMI#")
