@@ -1,4 +1,6 @@
 //! Reads each kind of input as a [`Source`]. The kind is told from the content.
+//!
+//! Nothing here uses the rest of this crate: `fuzz/` compiles it alone, without polars.
 
 mod input;
 mod log;

@@ -76,6 +76,11 @@ pub struct Gap {
     pub cause: String,
 }
 
+impl Gap {
+    /// The cause where a count was impossible.
+    pub const RESET: &str = "the counter was reset";
+}
+
 /// The counts that were taken together, in one place, over one interval.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reading {

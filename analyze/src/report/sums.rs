@@ -9,6 +9,7 @@ use polars::prelude::*;
 use super::frames::{cols, counts, float, floats, ints, stream};
 use super::quality;
 use crate::dataset::Recording;
+use crate::import::Gap;
 use crate::ingest::{Condition, Tally};
 use crate::tables::{self, EventRow, GapRow, SampleTable};
 
@@ -152,7 +153,7 @@ pub fn cells<'a>(
         }
     }
     // A counter that died has no more reads, and the time without it must not pass as covered.
-    let has_no_row = |gap: &GapRow| ![tables::THROTTLED, tables::RESET].contains(&&gap.cause[..]);
+    let has_no_row = |gap: &GapRow| ![tables::THROTTLED, Gap::RESET].contains(&&gap.cause[..]);
     for gap in quality::gaps(recording)?.into_iter().filter(has_no_row) {
         let event = counted.iter().find(|event| Some(event.event_id) == gap.event_id);
         let known_weight = gap.end_ns.saturating_sub(gap.start_ns) as f64;

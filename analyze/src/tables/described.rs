@@ -271,5 +271,3 @@ impl EventRow {
 
 /// The `cause` of a gap in which the kernel held sampling back.
 pub const THROTTLED: &str = "throttled";
-/// The `cause` of a gap that `counters` has too, as a row with no value.
-pub const RESET: &str = "the counter was reset";

@@ -81,7 +81,7 @@ impl Recording {
             end_ns: reading.time_ns,
             cpu: reading.place.cpu,
             event: Some(event),
-            cause: crate::tables::RESET.into(),
+            cause: Gap::RESET.into(),
         });
     }
 

@@ -23,7 +23,7 @@ pub mod perf_type {
 const TYPES: std::ops::Range<u32> = 1..128;
 
 /// The next record, skipping any payload that follows it. At `None` the cursor has not moved.
-#[inline]
+#[inline(always)]
 pub fn next<'a>(input: &mut Cursor<'a>) -> Option<Record<'a>> {
     let mut after = input.clone();
     let record = Record::read(&mut after).ok().filter(|record| TYPES.contains(&record.kind))?;

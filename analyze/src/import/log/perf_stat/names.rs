@@ -31,6 +31,29 @@ pub struct Label {
     pub is_thread: bool,
 }
 
+/// The usual key is the empty one. It is kept apart because comparing two empty strings, whose
+/// pointers dangle, makes AVX-512's `memcmp` take a slow assist: a quarter of all parsing time.
+#[derive(Default)]
+struct Ids {
+    of_empty: Option<u32>,
+    of_others: FxHashMap<String, u32>,
+}
+
+impl Ids {
+    #[inline]
+    fn get(&self, key: &str) -> Option<u32> {
+        if key.is_empty() { self.of_empty } else { self.of_others.get(key).copied() }
+    }
+
+    fn insert(&mut self, key: &str, id: u32) {
+        if key.is_empty() {
+            self.of_empty = Some(id);
+        } else {
+            self.of_others.insert(key.into(), id);
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Names {
     pub names: Vec<Name>,
@@ -38,8 +61,8 @@ pub struct Names {
     /// Each with the number of labels that stand for it.
     pub places: Vec<(Place, usize)>,
     /// By the event, then the cgroup.
-    name_ids: FxHashMap<String, FxHashMap<String, u32>>,
-    label_ids: FxHashMap<String, u32>,
+    name_ids: FxHashMap<String, Ids>,
+    label_ids: Ids,
     place_ids: FxHashMap<Place, usize>,
 }
 
@@ -56,7 +79,7 @@ impl Names {
 
     #[inline]
     fn find(&self, row: &Row) -> Option<u32> {
-        self.name_ids.get(row.event)?.get(row.cgroup).copied()
+        self.name_ids.get(row.event)?.get(row.cgroup)
     }
 
     #[inline]
@@ -67,7 +90,7 @@ impl Names {
         };
         // Old releases give no unit with a missing value, and none at all for the clocks.
         let name = &mut self.names[id as usize];
-        if name.unit.is_empty() {
+        if name.unit.is_empty() && (name.is_clock || !row.unit.is_empty()) {
             let has_fraction =
                 || matches!(row.value, row::Value::Number(value) if value.fract() != 0.0);
             name.unit.push_str(if name.is_clock && has_fraction() { "msec" } else { row.unit });
@@ -97,14 +120,14 @@ impl Names {
                 .iter()
                 .any(|tool| row.event.starts_with(tool)),
         });
-        self.name_ids.entry(row.event.into()).or_default().insert(row.cgroup.into(), id);
+        self.name_ids.entry(row.event.into()).or_default().insert(row.cgroup, id);
         Ok(id)
     }
 
     #[inline]
     pub fn label(&mut self, label: &str) -> Result<u32> {
         match self.label_ids.get(label) {
-            Some(&id) => Ok(id),
+            Some(id) => Ok(id),
             None => self.add_label(label),
         }
     }
@@ -125,7 +148,7 @@ impl Names {
         self.places[index].1 += 1;
         self.labels
             .push(Label { place: index, is_thread: !label.is_empty() && !row::is_place(label) });
-        self.label_ids.insert(label.into(), id);
+        self.label_ids.insert(label, id);
         Ok(id)
     }
 }
