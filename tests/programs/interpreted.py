@@ -4,5 +4,6 @@ import ast
 import json
 import pathlib
 
-trees = [ast.parse(path.read_bytes()) for path in sorted(pathlib.Path(ast.__file__).parent.glob("*.py"))]
+paths = sorted(pathlib.Path(ast.__file__).parent.glob("*.py"))[:80]
+trees = [ast.parse(path.read_bytes()) for path in paths]
 json.loads(json.dumps([ast.unparse(tree).split() for tree in trees]))

@@ -22,6 +22,8 @@ pub struct Segments {
     holdoff_ns: u64,
     began_ns: u64,
     dump_ns: Option<u64>,
+    /// How many pieces have filled since the trigger.
+    pieces_of_aftermath: u64,
     deaf_until_ns: u64,
 }
 
@@ -55,6 +57,7 @@ impl Segments {
             holdoff_ns: nanoseconds(options.dump_holdoff),
             began_ns: 0,
             dump_ns: None,
+            pieces_of_aftermath: 0,
             deaf_until_ns: 0,
         })
     }
@@ -70,7 +73,7 @@ impl Segments {
         if !is_heard || self.dump_ns.is_some() {
             return false;
         }
-        self.dump_ns = Some(now_ns + self.aftermath_ns);
+        (self.dump_ns, self.pieces_of_aftermath) = (Some(now_ns + self.aftermath_ns), 0);
         if !by_user {
             self.deaf_until_ns = now_ns + self.holdoff_ns;
         }
@@ -83,7 +86,10 @@ impl Segments {
     }
 
     pub fn cut(&mut self, now_ns: u64, bytes: u64) -> Option<Cut> {
-        if self.dump_ns.take_if(|&mut dump_ns| now_ns >= dump_ns).is_some() {
+        self.pieces_of_aftermath += u64::from(bytes >= self.most_bytes);
+        // A busy aftermath must not push what led to the trigger out of the window.
+        let is_crowded = self.pieces_of_aftermath >= PIECES / 2;
+        if self.dump_ns.take_if(|&mut dump_ns| now_ns >= dump_ns || is_crowded).is_some() {
             return Some(Cut::File);
         }
         let is_full = bytes >= self.most_bytes || now_ns >= self.due_ns();

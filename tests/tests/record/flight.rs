@@ -54,6 +54,15 @@ fn a_window_in_bytes_keeps_the_latest_that_fit() {
 }
 
 #[test]
+fn a_busy_aftermath_does_not_push_out_what_came_before_the_trigger() {
+    let Some(desk) = Desk::with(&["tangle", "faults"]) else { return };
+    let script = "./faults 7; kill -USR1 $PPID; ./tangle $PPID 30000";
+    let words = format!("{FAULTS} -g --flight 2MB --aftermath 1h -o f.pmu -- sh -c '{script}'");
+    desk.rec(&words).succeeds();
+    assert!(pages(&desk.open("f-000001.pmu")).starts_with(&[0, 1, 2, 3, 4, 5, 6]));
+}
+
+#[test]
 fn a_trigger_that_keeps_firing_dumps_once_in_each_holdoff() {
     let Some(desk) = Desk::with(&["faults"]) else { return };
     // Any CPU is below this speed, but it must be busy to count.

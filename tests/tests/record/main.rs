@@ -3,6 +3,7 @@
 mod counters;
 mod desk;
 mod flight;
+mod guests;
 mod lifetime;
 mod losses;
 mod output;

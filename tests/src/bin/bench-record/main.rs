@@ -17,7 +17,7 @@ use pmulog_tests::{Recording, binary, compile, perf, repository};
 use cost::measure;
 use recorders::{BOTH, Recorders, Tool};
 
-const RUNS: usize = 5;
+const RUNS: usize = 3;
 
 type Part = fn(&Recorders);
 
@@ -78,7 +78,7 @@ fn given(command: &str, file: &str) -> Vec<String> {
 }
 
 fn compiler() -> Vec<String> {
-    given("g++ -O2 -S -o /dev/null", "compiled.cc")
+    given("g++ -S -o /dev/null", "compiled.cc")
 }
 
 fn bare(workload: &[String]) -> cost::Cost {
@@ -99,24 +99,27 @@ fn samples(recorders: &Recorders) {
     const CLOCK: &str = "-e cpu-clock -c 20000";
     const STACKS: &str = "-e cpu-clock -c 20000 -g";
     let workloads = [
-        ("fault loop", program(recorders, "faults", "1000000"), &[FAULTS][..]),
+        ("fault loop", program(recorders, "faults", "500000"), &[FAULTS][..]),
         ("compiler", compiler(), &[FAULTS, CLOCK, STACKS]),
         ("interpreter", given("/usr/bin/python3", "interpreted.py"), &[FAULTS, CLOCK, STACKS]),
     ];
     for (name, workload, settings) in workloads {
+        let alone =
+            median((0..RUNS).map(|_| bare(&workload)).map(|it| it.own_cpu_s + it.children_cpu_s));
         for flags in settings {
-            let [cpu, bytes, slowdown, count, lost] = compare(RUNS, |tool| {
+            let mut lost = [0.0; 2];
+            let [cpu, bytes, slowdown, count] = compare(RUNS, |tool| {
                 // What a run costs however few samples it has is not a cost of samples.
-                let fixed = recorders.run(tool, false, flags, &words("true"));
+                let (_, fixed_cpu_s) = after_starting(recorders, tool, flags, &words("true"));
                 let fixed_bytes = recorders.stored(tool).bytes;
-                let cost = recorders.run(tool, false, flags, &workload);
-                let (stored, alone) = (recorders.stored(tool), bare(&workload));
+                let (cost, cpu_s) = after_starting(recorders, tool, flags, &workload);
+                let stored = recorders.stored(tool);
+                lost[tool as usize] += stored.lost;
                 [
-                    (cost.own_cpu_s - fixed.own_cpu_s) * 1e9 / stored.samples,
+                    (cpu_s - fixed_cpu_s) * 1e9 / stored.samples,
                     (stored.bytes - fixed_bytes) / stored.samples,
-                    cost.children_cpu_s / (alone.own_cpu_s + alone.children_cpu_s),
+                    cost.children_cpu_s / alone,
                     stored.samples / 1e3,
-                    stored.lost,
                 ]
             });
             let what = format!("{name}, `{flags}`, {:.0}k samples", count[1]);
@@ -124,10 +127,26 @@ fn samples(recorders: &Recorders) {
             row(&format!("{what}: bytes for each"), "B", bytes);
             row(&format!("{what}: workload's CPU, against none"), "x", slowdown);
             if lost != [0.0; 2] {
-                row(&format!("{what}: LOST"), "samples", lost);
+                row(&format!("{what}: LOST in all runs"), "samples", lost);
             }
         }
     }
+}
+
+/// Also gives the recorder's CPU time from the moment at which the workload began: perf's
+/// start-up varies by more than all the samples of a short run cost.
+fn after_starting(
+    recorders: &Recorders,
+    tool: Tool,
+    flags: &str,
+    workload: &[String],
+) -> (cost::Cost, f64) {
+    let wrapper =
+        ["sh", "-c", "cat /proc/$PPID/task/*/schedstat; exec \"$@\"", "sh"].map(String::from);
+    let cost = recorders.run(tool, false, flags, &[&wrapper[..], workload].concat());
+    let thread_ns = |line: &str| line.split(' ').next().unwrap().parse::<f64>().unwrap();
+    let cpu_s = cost.own_cpu_s - cost.stdout.lines().map(thread_ns).sum::<f64>() / 1e9;
+    (cost, cpu_s)
 }
 
 fn counters(recorders: &Recorders) {
@@ -167,9 +186,9 @@ fn symbols(recorders: &Recorders) {
 }
 
 fn default_recording(recorders: &Recorders) {
-    let workload = program(recorders, "gaps", "2000");
+    let workload = program(recorders, "gaps", "1500");
     let percent = |cost: cost::Cost| cost.stdout.trim().parse::<f64>().unwrap();
-    let [taken] = compare(9, |tool| {
+    let [taken] = compare(7, |tool| {
         let flags = if let Tool::Rec = tool { "-a" } else { "-a -F 99" };
         [percent(recorders.run(tool, true, flags, &workload)) - percent(bare(&workload))]
     });
@@ -179,7 +198,7 @@ fn default_recording(recorders: &Recorders) {
 /// Every CPU is busy faulting, so the recorder must compete for its time.
 fn highest_rate(recorders: &Recorders) {
     let cpus = std::thread::available_parallelism().unwrap().get().min(64);
-    let workload = program(recorders, "faults", &format!("500000 {cpus}"));
+    let workload = program(recorders, "faults", &format!("300000 {cpus}"));
     for ring in ["32K", "128K", "512K"] {
         let [rate] = compare(3, |tool| {
             let held = (0..10).find_map(|shift| {
