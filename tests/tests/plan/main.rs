@@ -5,6 +5,7 @@ mod guests;
 mod machines;
 mod names;
 mod oracles;
+mod packages;
 mod presets;
 mod schedule;
 mod seam;
