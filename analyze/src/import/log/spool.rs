@@ -13,6 +13,7 @@ use pmulog_format::{Cursor, put_varint};
 use crate::import::{Count, EmitReading, Input, Place, Reading};
 
 const NO_ROOM: &str = "cannot keep the log's readings in a temporary file; set TMPDIR";
+const CUT: &str = "the temporary file of the log's readings is cut";
 const BUFFER_BYTES: usize = 256 << 10;
 
 pub struct Spool {
@@ -71,11 +72,13 @@ impl Spool {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn fields(&mut self, fields: [Option<u64>; 6]) {
         let flags = fields.iter().rfold(0, |flags, field| flags << 1 | u8::from(field.is_some()));
         self.buffer.push(flags);
-        fields.into_iter().flatten().for_each(|field| self.number(field));
+        for field in fields {
+            field.inspect(|&field| self.number(field));
+        }
     }
 
     #[inline]
@@ -85,8 +88,8 @@ impl Spool {
 }
 
 fn exact_hundredths(value: f64) -> Option<u64> {
-    let hundredths = (value * 100.0 + 0.5) as u64;
-    (hundredths as f64 / 100.0 == value).then_some(hundredths)
+    let hundredths = (value * 100.0 + 0.5) as i64;
+    (hundredths as f64 / 100.0 == value).then_some(hundredths as u64)
 }
 
 /// Calls `emit` with the readings in a range. Those of no particular place get `summed_cpus`.
@@ -101,7 +104,7 @@ pub fn replay(
         let start = range.start + input.offset();
         reading.time_ns = input.varint()?;
         let counts = input.varint()?;
-        let [duration_ns, place @ ..] = read_fields(&mut input)?;
+        let [duration_ns, place @ ..] = read_fields(&mut input).context(CUT)?;
         let [cpu, core, package, node, cpus] = place.map(|id| id.map(|id| id as u32));
         (reading.duration_ns, reading.place) =
             (duration_ns, Place { cpu, core, package, node, cpus });
@@ -110,7 +113,7 @@ pub fn replay(
         }
         reading.counts.clear();
         for _ in 0..counts {
-            reading.counts.push(read_count(&mut input)?);
+            reading.counts.push(read_count(&mut input).context(CUT)?);
         }
         emit(&reading)?;
         spooled.release_behind(start..range.start + input.offset());
@@ -118,23 +121,21 @@ pub fn replay(
     Ok(())
 }
 
-#[inline]
-fn read_count(input: &mut Cursor) -> pmulog_format::Result<Count> {
-    let event = input.varint()? as u32;
+#[inline(always)]
+fn read_count(input: &mut Cursor) -> Option<Count> {
+    let event = input.varint().ok()? as u32;
     let [delta, hundredths, bits, coverage, enabled_ns, running_ns] = read_fields(input)?;
-    let value = hundredths.map(|hundredths| hundredths as f64 / 100.0);
-    let value = value.or(bits.map(f64::from_bits)).or(delta.map(|delta| delta as f64));
+    let value = hundredths.map(|hundredths| hundredths as i64 as f64 / 100.0);
+    let value = value.or(bits.map(f64::from_bits)).or_else(|| delta.map(|delta| delta as f64));
     let coverage = coverage.map(|bits| f64::from_bits(bits.swap_bytes()));
-    Ok(Count { event, delta, enabled_ns, running_ns, coverage, value })
+    Some(Count { event, delta, enabled_ns, running_ns, coverage, value })
 }
 
-#[inline]
-fn read_fields(input: &mut Cursor) -> pmulog_format::Result<[Option<u64>; 6]> {
-    let (flags, mut fields) = (input.u8()?, [None; 6]);
-    for (bit, field) in fields.iter_mut().enumerate() {
-        if flags >> bit & 1 == 1 {
-            *field = Some(input.varint()?);
-        }
-    }
-    Ok(fields)
+/// Spelt out, so that the fields stay in registers.
+#[inline(always)]
+fn read_fields(input: &mut Cursor) -> Option<[Option<u64>; 6]> {
+    let flags = input.u8().ok()?;
+    let mut field =
+        |bit: u8| if flags >> bit & 1 == 1 { input.varint().ok().map(Some) } else { Some(None) };
+    Some([field(0)?, field(1)?, field(2)?, field(3)?, field(4)?, field(5)?])
 }
