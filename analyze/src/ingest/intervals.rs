@@ -112,7 +112,7 @@ struct Clock {
 }
 
 struct Inputs<'a> {
-    counts: [Option<&'a Count>; INPUTS.len()],
+    counts: [Option<Count>; INPUTS.len()],
     reading: &'a Reading,
 }
 
@@ -120,10 +120,33 @@ fn ratio(top: Option<f64>, bottom: Option<f64>) -> Option<f64> {
     Some(top? / bottom.filter(|&bottom| bottom > 0.0)?)
 }
 
+fn is_other_core_type(first: &EventRow, event: &EventRow) -> bool {
+    first.pmu.as_ref().zip(event.pmu.as_ref()).is_some_and(|(first, own)| first != own)
+}
+
+/// A log has a row for each kind of core. Those of CPUs add up. Those of a task were each scaled to
+/// the whole of its time, and so are weighed by the share that it spent there.
+fn join_core_types(first: &Count, other: &Count, whole_cpus: bool) -> Count {
+    let shares = [first, other].map(|count| coverage(count).unwrap_or(1.0));
+    let both = shares[0] + shares[1];
+    let weights =
+        if whole_cpus || both == 0.0 { [1.0; 2] } else { shares.map(|share| share / both) };
+    let value = first.value.zip(other.value).map(|(a, b)| a * weights[0] + b * weights[1]);
+    let (enabled_ns, share) = if whole_cpus {
+        (
+            first.enabled_ns.zip(other.enabled_ns).map(|(a, b)| a.saturating_add(b)),
+            shares[0].min(shares[1]),
+        )
+    } else {
+        (first.enabled_ns.or(other.enabled_ns), both.min(1.0))
+    };
+    Count { event: other.event, value, enabled_ns, coverage: Some(share), ..Count::default() }
+}
+
 impl Inputs<'_> {
     #[inline]
     fn count(&self, meaning: Meaning) -> Option<&Count> {
-        self.counts[INPUTS.iter().position(|&input| input == meaning)?]
+        self.counts[INPUTS.iter().position(|&input| input == meaning)?].as_ref()
     }
 
     #[inline]
@@ -168,8 +191,17 @@ impl<'a> Deriver<'a> {
         let mut whole_cpus = true;
         for count in reading.counts.iter().filter(|count| count.value.is_some()) {
             if let Some(&Some(slot)) = self.slots.get(count.event as usize) {
-                inputs.counts[slot].get_or_insert(count);
-                whole_cpus &= self.events[count.event as usize].watches_whole_cpus();
+                let event = &self.events[count.event as usize];
+                whole_cpus &= event.watches_whole_cpus();
+                match &mut inputs.counts[slot] {
+                    Some(first)
+                        if is_other_core_type(&self.events[first.event as usize], event) =>
+                    {
+                        *first = join_core_types(first, count, event.watches_whole_cpus());
+                    }
+                    Some(_) => {}
+                    unset => *unset = Some(*count),
+                }
             }
         }
         let smis = inputs.exact(Meaning::Smi);

@@ -248,6 +248,9 @@ fn other_releases_are_read() {
 fn a_task_has_the_clock_speed_that_perf_printed() {
     let busy_mhz = report("freq", log("perf-3.2.txt"))["summary"]["busy_mhz"].as_f64();
     assert_eq!(busy_mhz.map(f64::round), Some(3189.0));
+    // 30% of its time at 1.852 GHz, and 70% at 3.086.
+    let busy_mhz = report("freq", log("perf-6.8-hybrid.txt"))["summary"]["busy_mhz"].as_f64();
+    assert_eq!(busy_mhz.map(f64::round), Some(2716.0));
 }
 
 #[test]

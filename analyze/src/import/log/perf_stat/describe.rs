@@ -2,20 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use pmulog_format::catalog::is_core_pmu;
 use pmulog_format::cpu_list;
 use pmulog_format::meta::{Meaning, Role, Scope};
 
-use super::names::Names;
+use super::names::{Names, core_type};
 use super::row::Value;
 use super::series::Series;
 use super::smi_cost;
 use crate::import::log::recording::Recording;
-
-/// The PMU in `cpu_atom/cycles/`, on a machine with several kinds of core.
-pub fn core_type(event: &str) -> Option<&str> {
-    event.split_once('/').map(|(pmu, _)| pmu).filter(|&pmu| pmu != "cpu" && is_core_pmu(pmu))
-}
 
 pub fn describe(mut series: Series, names: &Names) -> Recording {
     let cgroups: BTreeSet<&str> =

@@ -1,6 +1,7 @@
 //! The events and places that a log names, each kept once.
 
 use anyhow::Result;
+use pmulog_format::catalog::is_core_pmu;
 use pmulog_format::limits;
 use pmulog_format::meta::Meaning;
 use rustc_hash::FxHashMap;
@@ -111,10 +112,11 @@ impl Names {
             cgroup: row.cgroup.into(),
             unit: String::new(),
             is_on_each_cpu: row.event == smi_cost::COUNT
-                || matches!(
-                    meaning,
-                    Some(Cycles | RefCycles | CpuClock | Smi | Aperf | Mperf | Tsc)
-                ),
+                || core_type(row.event).is_none()
+                    && matches!(
+                        meaning,
+                        Some(Cycles | RefCycles | CpuClock | Smi | Aperf | Mperf | Tsc)
+                    ),
             is_clock: meaning == Some(CpuClock),
             is_tool: ["duration_time", "user_time", "system_time"]
                 .iter()
@@ -151,4 +153,9 @@ impl Names {
         self.label_ids.insert(label, id);
         Ok(id)
     }
+}
+
+/// The PMU in `cpu_atom/cycles/`, on a machine with several kinds of core.
+pub fn core_type(event: &str) -> Option<&str> {
+    event.split_once('/').map(|(pmu, _)| pmu).filter(|&pmu| pmu != "cpu" && is_core_pmu(pmu))
 }

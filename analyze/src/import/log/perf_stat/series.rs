@@ -4,7 +4,7 @@ use anyhow::Result;
 use pmulog_format::meta::Event;
 use rustc_hash::FxHashMap;
 
-use super::names::{Name, Names};
+use super::names::{Name, Names, core_type};
 use super::row::{Row, Value};
 use crate::import::log::Output;
 use crate::import::log::doubts::Flaw;
@@ -227,7 +227,7 @@ impl Series {
             .filter(|count| count.value.is_some())
             .map(|count| (count, &names.names[self.events[count.event as usize].name as usize]));
         if let Some(cpu) = place.cpu {
-            if let Some(pmu) = named.find_map(|(_, name)| super::describe::core_type(&name.event)) {
+            if let Some(pmu) = named.find_map(|(_, name)| core_type(&name.event)) {
                 self.recording.cpu(cpu).core_type.get_or_insert_with(|| pmu.into());
             }
         } else if *place == Place::default() {
@@ -236,9 +236,7 @@ impl Series {
                     .value
                     .filter(|_| name.is_clock)
                     .map(|value| if name.unit == "msec" { value * 1e6 } else { value });
-                let is_everywhere =
-                    name.is_on_each_cpu && super::describe::core_type(&name.event).is_none();
-                clock_ns.or(count.enabled_ns.filter(|_| is_everywhere).map(|ns| ns as f64))
+                clock_ns.or(count.enabled_ns.filter(|_| name.is_on_each_cpu).map(|ns| ns as f64))
             });
             self.parallelism.extend(
                 counted_ns
