@@ -51,7 +51,7 @@ pub enum Detail {
 pub enum LossCause {
     /// The kernel's ring was full.
     Ring = 0,
-    /// The processor dropped samples before the kernel saw them.
+    /// The processor or the kernel dropped samples before they reached the ring.
     Hardware = 1,
     /// The recorder dropped samples because its output could not keep up.
     Recorder = 2,

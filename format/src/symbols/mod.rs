@@ -59,24 +59,31 @@ impl SymbolTable {
 
     /// The same, holding no more in memory than what is wanted.
     pub fn sift_kallsyms(mut kallsyms: impl BufRead, wanted: &Wanted) -> io::Result<SymbolTable> {
-        let (mut sieve, mut line, mut image_start) = (Sieve::new(wanted), Vec::new(), None);
+        let (mut sieve, mut image) = (Sieve::new(wanted), None);
+        // Each line waits for the next one. In a rising run that nothing wanted interrupts, as
+        // most are, only the ends matter, and the rest need not be parsed.
+        let (mut line, mut waiting, mut addresses) = (Vec::new(), Vec::new(), [u64::MAX; 3]);
         while kallsyms.read_until(b'\n', &mut line)? > 0 {
-            if let Some(candidate) = kernel_symbol(&line) {
-                let (address, is_in_image) = (candidate.address, !line.contains(&b'['));
-                if candidate.name == b"_stext" {
-                    image_start = Some(address);
-                }
-                if address != 0 {
-                    sieve.offer(candidate);
-                }
-                // The kernel is slow to make this text. Its own image comes first, in order.
-                let is_past = |start| start == 0 || wanted.lies_within(start..address);
-                if is_in_image && image_start.is_some_and(is_past) {
-                    break;
-                }
+            let digits = &line[..memchr::memchr(b' ', &line).unwrap_or(0)];
+            addresses = [addresses[1], addresses[2], hexadecimal(digits).unwrap_or(0)];
+            let [before, at, after] = addresses;
+            if !(before < at && at < after)
+                || wanted.touches(before, (after - before).saturating_add(1))
+            {
+                kernel_symbol(&waiting).into_iter().for_each(|symbol| sieve.offer(symbol));
             }
+            std::mem::swap(&mut line, &mut waiting);
             line.clear();
+            if waiting.ends_with(b" _stext\n") {
+                image = Some(after);
+            }
+            // The kernel is slow to make this text. Its own image comes first, in order.
+            let is_past = |start| start == 0 || wanted.lies_within(start..after);
+            if !waiting.ends_with(b"]\n") && image.is_some_and(is_past) {
+                break;
+            }
         }
+        kernel_symbol(&waiting).into_iter().for_each(|symbol| sieve.offer(symbol));
         let symbols = settle(sieve.kept(), wanted);
         Ok(SymbolTable { path: KERNEL.into(), symbols, ..Self::default() })
     }
@@ -130,14 +137,16 @@ impl SymbolTable {
 }
 
 fn hexadecimal(word: &[u8]) -> Option<u64> {
-    u64::from_str_radix(str::from_utf8(word).ok()?.trim_start_matches("0x"), 16).ok()
+    let digits = word.strip_prefix(b"0x").unwrap_or(word);
+    let append = |value: u64, &digit| Some(value << 4 | u64::from(char::from(digit).to_digit(16)?));
+    (1..=16).contains(&digits.len()).then(|| digits.iter().try_fold(0, append))?
 }
 
 fn kernel_symbol(line: &[u8]) -> Option<Candidate<Vec<u8>>> {
     // The last symbol of a module would otherwise swallow whatever lies before the next one.
     const LONGEST_BYTES: u64 = 1 << 20;
     let mut words = line.split(u8::is_ascii_whitespace);
-    let address = hexadecimal(words.next()?)?;
+    let address = hexadecimal(words.next()?).filter(|&address| address != 0)?;
     let binding = match words.next()? {
         b"a" | b"A" => return None,
         b"w" | b"W" => 2,

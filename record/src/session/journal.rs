@@ -36,9 +36,8 @@ struct Stream {
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     pub samples: u64,
-    /// Samples, lost before they reached the recorder or because its output lagged.
-    pub lost: u64,
-    pub dropped: u64,
+    /// Samples, by [`LossCause`].
+    pub lost: [u64; 3],
     pub reads: u64,
     pub stalls: u64,
 }
@@ -180,8 +179,7 @@ impl Journal {
         count: u64,
     ) {
         if self.streams[event as usize].is_some() {
-            let Tally { lost, dropped, .. } = &mut self.tally;
-            *(if cause == LossCause::Recorder { dropped } else { lost }) += count;
+            self.tally.lost[cause as usize] += count;
         }
         let (pid, tid) = (Sideband::NO_TASK, Sideband::NO_TASK);
         let detail = Detail::Lost { count, cause, event: Some(event) };

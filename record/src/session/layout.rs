@@ -151,6 +151,10 @@ fn completed(
     attr.read_format = COUNT_FORMAT;
     if group.reading == Reading::Sampled && plan.host.features().format_lost {
         attr.read_format |= read_format::LOST;
+        // In a group's read, the losses of live children may replace the total, not add to it.
+        if group.events.len() == 1 {
+            attr.read_format &= !read_format::GROUP;
+        }
     }
     attr.set_sample_id_all(content.is_some().into());
     match content {

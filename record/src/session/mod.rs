@@ -37,6 +37,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytesize::ByteSize;
+use pmulog_format::chunk::LossCause;
 use pmulog_format::meta::{End, Scope};
 
 pub use options::Options;
@@ -211,11 +212,14 @@ fn summarise(written: &Written, tally: Tally, options: &Options) {
     let set =
         if written.files > 1 { format!("{} files, the last ", written.files) } else { "".into() };
     say(format_args!("wrote {set}{path} ({size}{})", counts.collect::<String>()));
-    if tally.lost > 0 {
-        say(format_args!("lost {} samples: sample less often, or raise -m", tally.lost));
-    }
-    if tally.dropped > 0 {
-        say(format_args!("lost {} samples because the output did not keep up", tally.dropped));
+    for (cause, advice) in [
+        (LossCause::Ring, "in full rings: sample less often, or raise -m"),
+        (LossCause::Hardware, "before they reached a ring: sample less often"),
+        (LossCause::Recorder, "because the output did not keep up"),
+    ] {
+        if let count @ 1.. = tally.lost[cause as usize] {
+            say(format_args!("lost {count} samples {advice}"));
+        }
     }
 }
 

@@ -28,7 +28,9 @@ pub struct Tap {
     /// How far to drain in this round.
     pub head: Option<u64>,
     lost_so_far: u64,
+    /// At the latest drain, and at any.
     was_nearly_full: bool,
+    was_ever_nearly_full: bool,
 }
 
 pub struct Opened<'a> {
@@ -79,6 +81,7 @@ impl<'a> Opened<'a> {
                 head: None,
                 lost_so_far: 0,
                 was_nearly_full: false,
+                was_ever_nearly_full: false,
             });
         }
         Ok(())
@@ -129,9 +132,10 @@ impl<'a> Opened<'a> {
     /// `None` if the group has lost its counters, or its CPU.
     fn totals(&mut self) -> io::Result<Option<Totals>> {
         let members = self.group.members.len();
-        let has_lost = self.group.members[0].attr.read_format & read_format::LOST != 0;
+        let has = |bit: u64| self.group.members[0].attr.read_format & bit != 0;
+        let (has_lost, is_group) = (has(read_format::LOST), has(read_format::GROUP));
         let stride = 1 + usize::from(has_lost);
-        let mut sums = vec![0u64; 3 + stride * members];
+        let mut sums = vec![0u64; 3 + stride * members - usize::from(!is_group)];
         for copy in &self.copies {
             let length = (&copy[0]).read(&mut self.bytes)?;
             if length != 8 * sums.len() {
@@ -140,6 +144,10 @@ impl<'a> Opened<'a> {
             for (sum, word) in sums.iter_mut().zip(self.bytes.as_chunks().0) {
                 *sum = sum.wrapping_add(u64::from_ne_bytes(*word));
             }
+        }
+        // A lone event's value stands where a group's size does.
+        if !is_group {
+            sums.insert(3, sums[0]);
         }
         let every = |first: usize| sums[first..].iter().copied().step_by(stride).collect();
         let (values, lost) = (every(3), has_lost.then(|| every(4)));
@@ -196,7 +204,10 @@ impl<'a> Opened<'a> {
             let event = self.group.members[tap.member].event;
             match lost.as_ref().map(|lost| lost[tap.member].saturating_sub(tap.lost_so_far)) {
                 Some(count @ 1..) => {
-                    journal.add_loss(stopped_ns, self.cpu, event, LossCause::Ring, count);
+                    // Some kernels also count here what a very fast timer drops.
+                    let overflowed = tap.was_ever_nearly_full || tap.lost_so_far > 0;
+                    let cause = if overflowed { LossCause::Ring } else { LossCause::Hardware };
+                    journal.add_loss(stopped_ns, self.cpu, event, cause, count);
                 }
                 None if tap.was_nearly_full && tap.content == Content::Samples => journal.remark(
                     "A ring was full at the end, and this kernel cannot say how much it lost",
@@ -226,6 +237,7 @@ impl<'a> Opened<'a> {
                 continue;
             };
             tap.was_nearly_full = tap.ring.is_nearly_full();
+            tap.was_ever_nearly_full |= tap.was_nearly_full;
             let event = self.group.members[tap.member].event;
             tap.ring.drain(head, |bytes| -> Result<usize> {
                 let mut input = Cursor::new(bytes);

@@ -19,6 +19,14 @@ fn causes(recording: &Recording) -> Vec<LossCause> {
     causes
 }
 
+fn counts_last_losses(recording: &Recording) -> bool {
+    let format = Attr::parse(&recording.checkpoints[0].events[0].attr).read_format;
+    if format & read_format::LOST == 0 {
+        skip("needs Linux 6.0, which counts what is lost at the end");
+    }
+    format & read_format::LOST != 0
+}
+
 #[track_caller]
 fn assert_all_accounted_for(recording: &Recording) {
     assert_eq!(recording.sample_count() + recording.lost_samples(), recording.total("page-faults"));
@@ -31,15 +39,26 @@ fn an_overflow_is_counted_even_when_no_record_follows_it() {
     let overflow = "kill -STOP $PPID; ./faults 20000; kill -CONT $PPID";
     for afterwards in ["", "sleep 0.3; ./faults 10"] {
         let recording = desk.record(&format!("{words} -- sh -c '{overflow}; {afterwards}'"));
-        if Attr::parse(&recording.checkpoints[0].events[0].attr).read_format & read_format::LOST
-            == 0
-        {
-            return skip("needs Linux 6.0, which counts what is lost at the end");
+        if !counts_last_losses(&recording) {
+            return;
         }
         assert!(recording.lost_samples() > 10_000);
         assert_eq!(causes(&recording), [LossCause::Ring]);
         assert_all_accounted_for(&recording);
     }
+}
+
+#[test]
+fn an_overflow_at_the_end_is_counted_while_children_live_on() {
+    let Some(desk) = Desk::with(&["faults"]) else { return };
+    let script = "until [ -s a.pmu ]; do sleep 0.02; done; cat <&3 & kill -STOP $PPID; ./faults 20000; echo; wait";
+    let words = format!("{FAULTS} -m 4 -- sh -c '{script}' 3<&0");
+    let mut rec = desk.start("a.pmu", &words);
+    rec.line();
+    [libc::SIGTERM, libc::SIGCONT].into_iter().for_each(|signal| rec.signal(signal));
+    rec.finish();
+    let recording = desk.open("a.pmu");
+    assert!(!counts_last_losses(&recording) || recording.lost_samples() > 19_000);
 }
 
 /// Records call chains into a pipe that is not read until they are all over. Also returns the

@@ -15,7 +15,7 @@ use std::process::Command;
 use pmulog_tests::{Recording, binary, compile, perf, repository};
 
 use cost::measure;
-use recorders::{BOTH, Recorders, Tool};
+use recorders::{BOTH, Mode, Recorders, Tool};
 
 const RUNS: usize = 3;
 
@@ -87,7 +87,7 @@ fn bare(workload: &[String]) -> cost::Cost {
 
 fn startup(recorders: &Recorders) {
     let [wall, peak] = compare(21, |tool| {
-        let cost = recorders.run(tool, false, "-e cpu-clock -F 4000", &words("true"));
+        let cost = recorders.run(tool, Mode::Lean, "-e cpu-clock -F 4000", &words("true"));
         [cost.wall_s * 1e3, cost.peak_bytes / 1e6]
     });
     row("start to exit around `true`", "ms", wall);
@@ -96,8 +96,8 @@ fn startup(recorders: &Recorders) {
 
 fn samples(recorders: &Recorders) {
     const FAULTS: &str = "-e page-faults -c 1 -d -W";
-    const CLOCK: &str = "-e cpu-clock -c 20000";
-    const STACKS: &str = "-e cpu-clock -c 20000 -g";
+    const CLOCK: &str = "-e cpu-clock -c 50000";
+    const STACKS: &str = "-e cpu-clock -c 50000 -g";
     let workloads = [
         ("fault loop", program(recorders, "faults", "500000"), &[FAULTS][..]),
         ("compiler", compiler(), &[FAULTS, CLOCK, STACKS]),
@@ -143,7 +143,7 @@ fn after_starting(
 ) -> (cost::Cost, f64) {
     let wrapper =
         ["sh", "-c", "cat /proc/$PPID/task/*/schedstat; exec \"$@\"", "sh"].map(String::from);
-    let cost = recorders.run(tool, false, flags, &[&wrapper[..], workload].concat());
+    let cost = recorders.run(tool, Mode::Lean, flags, &[&wrapper[..], workload].concat());
     let thread_ns = |line: &str| line.split(' ').next().unwrap().parse::<f64>().unwrap();
     let cpu_s = cost.own_cpu_s - cost.stdout.lines().map(thread_ns).sum::<f64>() / 1e9;
     (cost, cpu_s)
@@ -155,7 +155,8 @@ fn counters(recorders: &Recorders) {
     let (output, sleep) = (recorders.output(), words("sleep 5"));
     let [cpu, ticks] = compare(3, |tool| {
         let (cost, ticks) = if let Tool::Rec = tool {
-            let cost = recorders.run(tool, false, &format!("-a -I 1 --counters {EVENTS}"), &sleep);
+            let cost =
+                recorders.run(tool, Mode::Lean, &format!("-a -I 1 --counters {EVENTS}"), &sleep);
             let readings = Recording::open(&output).readings("page-faults");
             let cpus: BTreeSet<_> = readings.iter().map(|reading| reading.cpu).collect();
             // The first and the last read are not ticks.
@@ -179,8 +180,8 @@ fn counters(recorders: &Recorders) {
 
 fn symbols(recorders: &Recorders) {
     let [cost] = compare(RUNS, |tool| {
-        let run = |names| recorders.run(tool, names, "-e cpu-clock -F 4000 -g", &compiler());
-        [(run(true).own_cpu_s - run(false).own_cpu_s) * 1e3]
+        let run = |mode| recorders.run(tool, mode, "-e cpu-clock -F 4000 -g", &compiler());
+        [(run(Mode::Usual).own_cpu_s - run(Mode::Nameless).own_cpu_s) * 1e3]
     });
     row("compiler, 4 kHz, `-g`: CPU for keeping names", "ms", cost);
 }
@@ -190,7 +191,7 @@ fn default_recording(recorders: &Recorders) {
     let percent = |cost: cost::Cost| cost.stdout.trim().parse::<f64>().unwrap();
     let [taken] = compare(7, |tool| {
         let flags = if let Tool::Rec = tool { "-a" } else { "-a -F 99" };
-        [percent(recorders.run(tool, true, flags, &workload)) - percent(bare(&workload))]
+        [percent(recorders.run(tool, Mode::Usual, flags, &workload)) - percent(bare(&workload))]
     });
     row("share of busy CPUs taken by `rec -a` and `perf record -a -F 99`", "%", taken);
 }
@@ -203,7 +204,7 @@ fn highest_rate(recorders: &Recorders) {
         let [rate] = compare(3, |tool| {
             let held = (0..10).find_map(|shift| {
                 let flags = format!("-e page-faults -c {} -d -m {ring}", 1 << shift);
-                let cost = recorders.run(tool, false, &flags, &workload);
+                let cost = recorders.run(tool, Mode::Lean, &flags, &workload);
                 let stored = recorders.stored(tool);
                 (stored.lost == 0.0).then(|| stored.samples * cpus as f64 / cost.children_cpu_s)
             });

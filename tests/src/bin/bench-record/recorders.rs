@@ -14,6 +14,15 @@ pub enum Tool {
     Rec,
 }
 
+#[derive(Clone, Copy)]
+pub enum Mode {
+    /// Compressed, and doing nothing to keep the names of functions.
+    Lean,
+    /// As usual but for the names. With compression, perf would skip its pass for build ids.
+    Nameless,
+    Usual,
+}
+
 pub const BOTH: [Tool; 2] = [Tool::Perf, Tool::Rec];
 
 pub struct Recorders {
@@ -33,18 +42,19 @@ impl Recorders {
         self.directory.path().join("output")
     }
 
-    /// `names` has each tool do what it does by default to keep the names of functions.
-    pub fn run(&self, tool: Tool, names: bool, flags: &str, workload: &[String]) -> Cost {
+    pub fn run(&self, tool: Tool, mode: Mode, flags: &str, workload: &[String]) -> Cost {
         let cache = self.directory.path().join("build-ids");
         let _ = (std::fs::remove_file(self.output()), std::fs::remove_dir_all(&cache));
-        let (program, own_flags) = match (tool, names) {
-            (Tool::Perf, false) => (&self.perf, "record -B -N --no-bpf-event -z --sample-cpu"),
-            (Tool::Perf, true) => (&self.perf, "record --no-bpf-event --sample-cpu"),
-            (Tool::Rec, false) => (&self.rec, "--no-symbols"),
-            (Tool::Rec, true) => (&self.rec, ""),
+        std::fs::create_dir(&cache).unwrap();
+        let (program, own_flags) = match (tool, mode) {
+            (Tool::Perf, Mode::Lean) => (&self.perf, "record -B -N --no-bpf-event -z --sample-cpu"),
+            (Tool::Perf, Mode::Nameless) => (&self.perf, "record -B -N --no-bpf-event"),
+            (Tool::Perf, Mode::Usual) => (&self.perf, "record --no-bpf-event"),
+            (Tool::Rec, Mode::Lean | Mode::Nameless) => (&self.rec, "--no-symbols"),
+            (Tool::Rec, Mode::Usual) => (&self.rec, ""),
         };
         let mut command = Command::new(program);
-        command.env("PERF_BUILDID_DIR", &cache).env("HOME", &cache);
+        command.env("HOME", &cache);
         command.args(own_flags.split_whitespace()).args(flags.split_whitespace());
         measure(command.arg("-o").arg(self.output()).arg("--").args(workload))
     }

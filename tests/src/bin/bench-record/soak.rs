@@ -1,7 +1,7 @@
 //! Twenty minutes of rotating files, beside a steady stream of new processes.
 
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pmulog_tests::{Recording, Run, compile, status_bytes};
 
@@ -20,9 +20,10 @@ pub fn run(recorders: &Recorders) {
     println!(
         "\n| minute of `rec {FLAGS}` | memory | peak | descriptors | disk |\n|---|---|---|---|---|"
     );
-    for minute in 1.. {
+    let began = Instant::now();
+    for minute in 1..=20 {
         let mut state = None;
-        for _ in 0..60 {
+        while began.elapsed() < Duration::from_secs(60 * minute - 5) {
             Command::new(&storm).arg("20").succeeds();
             let descriptors = std::fs::read_dir(format!("/proc/{}/fd", rec.id())).unwrap().count();
             let [now, peak] =
@@ -30,7 +31,7 @@ pub fn run(recorders: &Recorders) {
             state = now.zip(peak).map(|memory| (memory, descriptors));
             std::thread::sleep(Duration::from_secs(1));
         }
-        let Some(((now, peak), descriptors)) = state else { break };
+        let ((now, peak), descriptors) = state.expect("rec has exited");
         let disk =
             megabytes(files().filter_map(|path| path.metadata().ok()).map(|it| it.len()).sum());
         println!("| {minute} | {now:.1} MB | {peak:.1} MB | {descriptors} | {disk:.1} MB |");
