@@ -91,5 +91,5 @@ export function flameGraph() {
     root.callees.every((process) => process.callees.every((own) => !own.callees.length))
       && el("p.help", {}, "No callers are known. Record them with ", el("code", {}, "rec --profile -g"), "."),
     left_out_period !== null && el("p.help.cut", {}, `Frames of ${share(left_out_period)} or less may be left out. For all: `,
-      el("code", {}, "analyze profile INPUT --folded")));
+      el("code", {}, `analyze profile INPUT --folded ${page.filters}`.trim())));
 }

@@ -5,6 +5,8 @@ import { counted, duration, figure, printable } from "./format.js";
 import { clamp, largest, linear, logarithmic, roundUp, smallest } from "./scale.js";
 import { LEAST, MOST } from "./steps.js";
 
+const BOLD_IN_A_CROWD = 10;
+
 const laneHead = (name, help, keys = []) => [
   el("b", {}, name), el("span.help", {}, prose(help)),
   el("span.legend", {}, keys.map(([pen, text]) => el("span", {}, el(`i.${pen}`), text))),
@@ -61,6 +63,13 @@ export function busyLane(steps) {
 
 const markRows = (marks) => marks.map(([start, size, label, others]) => ({ start, size, label, others }));
 
+/** Says so if some marks stand for others. */
+function markHead(name, help, marks) {
+  const others = marks.reduce((sum, mark) => sum + mark.others, 0);
+  const thinned = ` Of ${figure(marks.length + others)}, the largest in each of ${figure(marks.length)} slots of time is drawn.`;
+  return laneHead(name, others ? help + thinned : help);
+}
+
 function markReader(marks, end, describe) {
   return ({ from, to }) => {
     const near = marks.filter((mark) => mark.start <= to && end(mark) >= from).sort((a, b) => b.size - a.size);
@@ -78,24 +87,26 @@ function stemLane(name, help, packed, pen, describe) {
   const sizes = marks.map((mark) => mark.size).filter((size) => size > 0);
   const up = sizes.length > 0 && logarithmic(smallest(sizes) / 2.5, largest(sizes) * 1.5, 4);
   return {
-    name, head: laneHead(name, help), height: up ? 84 : 28,
+    name, head: markHead(name, help, marks), height: up ? 84 : 28,
     draw(painter, { from, to }) {
       painter.grid(up || null);
       painter.clip();
       const visible = marks.filter(({ start }) => start >= from && start <= to);
-      const isCrowded = visible.length > painter.width / 4;
-      for (const isSized of [false, true]) {
-        const context = painter.pen(isSized ? pen : "muted");
-        for (const { start, size } of visible.filter(({ size }) => size > 0 === isSized)) {
-          const [x, y] = [Math.round(painter.x(start)), isSized ? painter.y(up.at(size)) : painter.height - 18];
-          context.globalAlpha = !isSized ? 1 : isCrowded ? 0.04 : 0.45;
-          context.fillRect(x - 1, y, 2, painter.y(0) - y);
-          context.globalAlpha = 1;
-          context.beginPath();
-          context.arc(x, y, !isSized ? 0 : isCrowded ? 1.5 : 2.5, 0, 2 * Math.PI);
-          context.fill();
-        }
-      }
+      const ticks = painter.pen("muted");
+      for (const { start, size } of visible) if (!(size > 0)) ticks.fillRect(painter.x(start) - 1, painter.y(0) - 12, 2, 12);
+      const context = painter.pen(pen);
+      const ranked = visible.filter(({ size }) => size > 0).sort((a, b) => b.size - a.size);
+      ranked.forEach(({ start, size }, rank) => {
+        // In a crowd, only those that stand out keep their full weight.
+        const isBold = ranked.length < painter.width / 4 || rank < BOLD_IN_A_CROWD && size > 2 * ranked[ranked.length >> 1].size;
+        const [x, y] = [Math.round(painter.x(start)), painter.y(up.at(size))];
+        context.globalAlpha = isBold ? 0.45 : 0.04;
+        context.fillRect(x - 1, y, 2, painter.y(0) - y);
+        context.globalAlpha = 1;
+        context.beginPath();
+        context.arc(x, y, isBold ? 2.5 : 1.5, 0, 2 * Math.PI);
+        context.fill();
+      });
     },
     read: markReader(marks, (mark) => mark.start, describe),
   };
@@ -106,7 +117,7 @@ function spanLane(name, help, packed, pen, noun) {
   const marks = markRows(packed);
   const end = (mark) => mark.start + mark.size / 1e3;
   return {
-    name, head: laneHead(name, help), height: 18,
+    name, head: markHead(name, help, marks), height: 18,
     draw(painter) {
       painter.grid();
       painter.clip();

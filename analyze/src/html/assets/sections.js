@@ -17,7 +17,7 @@ function summary(report) {
   const all = figures(report);
   const line = (column) => el("div", {}, el("dt", {}, title(column.name)), el(`dd.${column.kind}`, {}, valueWithUnit(column)),
     el("dd.help", {}, prose(column.help.replace(/; null [^.]*/, ""))));
-  return card("Figures", null, el("dl.listing", {}, all.filter(({ value }) => value !== null).map(line)),
+  return card("Figures", prose(page.reports[report].tables.summary.help), el("dl.listing", {}, all.filter(({ value }) => value !== null).map(line)),
     absent(all.filter(({ value }) => value === null)));
 }
 

@@ -5,6 +5,7 @@ import { absent, page } from "./report.js";
 import { largest } from "./scale.js";
 
 const FIRST_ROWS = 10;
+const SENTENCES = /(formula|reason|description)$/;
 const collator = new Intl.Collator("en", { numeric: true });
 
 function comparer({ at, kind }, descending) {
@@ -25,7 +26,7 @@ function cutNote(report, name, { rows, height, rank_by }) {
   const which = rank_by ? `those with the largest ${heading(rank_by).label}` : "the first";
   return rows.length < height && el("p.help.cut", {},
     `This page holds ${figure(rows.length)} of ${counted(height, "row")}: ${which}. For all: `,
-    el("code", {}, `analyze ${report} INPUT --table ${name}`));
+    el("code", {}, `analyze ${report} INPUT --table ${name} ${page.filters}`.trim()));
 }
 
 function grid(table) {
@@ -42,7 +43,7 @@ function grid(table) {
     const sort = () =>
       change({ by: column, descending: state.by === column ? !state.descending : column.kind === "number" });
     return el(`th.${column.kind}`, { scope: "col", "data-column": column.name },
-      button([label, unit && el("small", {}, ` ${unit}`)], sort, { title: column.help }));
+      button([label, unit && [" ", el("small", {}, unit)]], sort, { title: column.help }));
   };
   const cell = (row) => (column) => {
     const value = row[column.at];
@@ -50,6 +51,7 @@ function grid(table) {
     const meter = column === bar && el("span.meter", {}, el("span", { style: { width: percent(value / longest) } }));
     const exact = value === null ? "No value" : column.kind === "number" ? value : text;
     if (column.name.endsWith("mapping")) return el("td.text.path", { title: exact }, el("bdi", { dir: "ltr" }, text));
+    if (SENTENCES.test(column.name)) return el("td.sentence", { title: exact }, text);
     return el(`td.${column.kind}`, { title: exact }, text, meter);
   };
   const headers = new Map(known.map((column) => [column, header(column)]));
