@@ -1,12 +1,15 @@
 //! The recordings that a report reads, whether converted or not, behind one set of tables.
 
+mod constant;
 mod convert;
 mod filter;
 mod layout;
 mod parquet;
 mod part;
 mod recording;
+mod samples;
 mod staging;
+mod stored;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;

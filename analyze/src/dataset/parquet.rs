@@ -2,10 +2,10 @@
 
 use std::fs::File;
 use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
 
 use anyhow::Result;
-use arrow::array::{ArrayRef, DictionaryArray, Int32Array, RecordBatch, StringArray};
-use arrow::buffer::NullBuffer;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -18,6 +18,7 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
+use super::constant::Constant;
 use crate::tables::{Row, Schema};
 
 const ROW_GROUP_ROWS: usize = 1 << 18;
@@ -47,18 +48,32 @@ pub struct Owner<'a> {
 /// Encodes row groups, on any thread.
 pub struct Encoder {
     schema: SchemaRef,
-    /// One dictionary for each of the owner's columns.
-    owner: Vec<ArrayRef>,
+    owner: Vec<Constant>,
     factory: ArrowRowGroupWriterFactory,
+}
+
+/// One column of a batch.
+pub enum Values {
+    Same(Constant),
+    Each(ArrayRef),
 }
 
 pub struct RowGroup<'a> {
     encoder: &'a Encoder,
-    columns: Vec<ArrowColumnWriter>,
+    /// With the value of every row so far, if they have one; the writer has then seen none of them.
+    columns: Vec<(ArrowColumnWriter, Option<Constant>)>,
     rows: usize,
 }
 
-pub struct Encoded(Vec<ArrowColumnChunk>);
+enum Chunk {
+    Same(Constant),
+    Each(Box<ArrowColumnChunk>),
+}
+
+pub struct Encoded {
+    chunks: Vec<Chunk>,
+    rows: usize,
+}
 
 pub struct TableFile(SerializedFileWriter<File>);
 
@@ -89,7 +104,7 @@ pub fn create(file: File, table: &Schema, owner: Option<Owner>) -> Result<(Table
         .set_statistics_enabled(EnabledStatistics::None)
         .set_offset_index_disabled(true)
         .set_write_batch_size(8192)
-        .set_data_page_row_count_limit(1 << 17)
+        .set_data_page_row_count_limit(1 << 15)
         .set_column_statistics_enabled("time_ns".into(), EnabledStatistics::Chunk)
         .set_key_value_metadata(Some(vec![KeyValue::new("pmulog".into(), help)]));
     for column in table.columns.iter().filter(|column| DIVERSE.contains(&column.name)) {
@@ -107,52 +122,105 @@ pub fn create(file: File, table: &Schema, owner: Option<Owner>) -> Result<(Table
         .into_serialized_writer()?;
     let owner = leading
         .iter()
-        .map(|(_, text)| Arc::new(StringArray::from_iter_values(text.iter())) as ArrayRef)
+        .map(|(_, text)| text.map_or(Constant::Null, |text| Constant::Label(text.into())))
         .collect();
     Ok((TableFile(writer), Encoder { schema, owner, factory }))
 }
 
 impl Encoder {
-    pub fn row_group(&self) -> Result<RowGroup<'_>> {
-        Ok(RowGroup { encoder: self, columns: self.factory.create_column_writers(0)?, rows: 0 })
+    pub fn row_group(&self) -> RowGroup<'_> {
+        RowGroup { encoder: self, columns: Vec::new(), rows: 0 }
     }
 }
 
 impl RowGroup<'_> {
-    /// One array for each of the table's own columns.
-    pub fn write(&mut self, arrays: Vec<ArrayRef>) -> Result<()> {
-        let rows = arrays[0].len();
-        let repeated = |text: &ArrayRef| -> ArrayRef {
-            let keys = Int32Array::new(
-                vec![0; rows].into(),
-                text.is_empty().then(|| NullBuffer::new_null(rows)),
+    /// `values` are those of the table's own columns.
+    pub fn write(&mut self, rows: usize, values: impl Iterator<Item = Values>) -> Result<()> {
+        if self.columns.is_empty() {
+            self.columns.extend(
+                self.encoder
+                    .factory
+                    .create_column_writers(0)?
+                    .into_iter()
+                    .map(|writer| (writer, None)),
             );
-            Arc::new(DictionaryArray::new(keys, text.clone()))
-        };
-        let arrays = self.encoder.owner.iter().map(repeated).chain(arrays);
-        for ((column, field), array) in
-            self.columns.iter_mut().zip(self.encoder.schema.fields()).zip(arrays)
+        }
+        let values = self.encoder.owner.iter().cloned().map(Values::Same).chain(values);
+        for (((writer, same), field), values) in
+            self.columns.iter_mut().zip(self.encoder.schema.fields()).zip(values)
         {
-            compute_leaves(field, &array)?.iter().try_for_each(|leaf| column.write(leaf))?;
+            let array = match values {
+                Values::Same(value) if self.rows == 0 || same.as_ref() == Some(&value) => {
+                    *same = Some(value);
+                    continue;
+                }
+                Values::Same(value) => value.array(field.data_type(), rows),
+                Values::Each(array) => array,
+            };
+            let held_back = same.take().map(|value| value.array(field.data_type(), self.rows));
+            for array in held_back.iter().chain([&array]) {
+                compute_leaves(field, array)?.iter().try_for_each(|leaf| writer.write(leaf))?;
+            }
         }
         self.rows += rows;
         Ok(())
     }
 
+    /// One array for each of the table's own columns.
+    pub fn write_arrays(&mut self, arrays: Vec<ArrayRef>) -> Result<()> {
+        let values =
+            |array: ArrayRef| Constant::of(&array).map_or(Values::Each(array), Values::Same);
+        match arrays[0].len() {
+            0 => Ok(()),
+            rows => self.write(rows, arrays.into_iter().map(values)),
+        }
+    }
+
     pub fn finish(self) -> Result<Encoded> {
-        let columns = if self.rows == 0 { Vec::new() } else { self.columns };
-        Ok(Encoded(columns.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?))
+        let chunk = |(writer, same): (ArrowColumnWriter, Option<Constant>)| match same {
+            Some(value) => Ok(Chunk::Same(value)),
+            None => writer.close().map(|chunk| Chunk::Each(chunk.into())),
+        };
+        Ok(Encoded {
+            chunks: self.columns.into_iter().map(chunk).collect::<Result<_, _>>()?,
+            rows: self.rows,
+        })
     }
 }
 
 impl TableFile {
-    pub fn append(&mut self, Encoded(columns): Encoded) -> Result<()> {
-        if !columns.is_empty() {
-            let mut group = self.0.next_row_group()?;
-            columns.into_iter().try_for_each(|column| column.append_to_row_group(&mut group))?;
-            group.close()?;
+    pub fn append(&mut self, Encoded { chunks, rows }: Encoded) -> Result<()> {
+        if rows == 0 {
+            return Ok(());
         }
-        Ok(())
+        let columns = self.0.schema_descr().columns().to_vec();
+        let mut group = self.0.next_row_group()?;
+        for (chunk, column) in chunks.into_iter().zip(columns) {
+            match chunk {
+                Chunk::Each(chunk) => chunk.append_to_row_group(&mut group)?,
+                Chunk::Same(value) => {
+                    let (bytes, closed) = value.chunk(column, rows)?;
+                    group.append_column(&bytes, closed)?;
+                }
+            }
+        }
+        Ok(group.close().map(drop)?)
+    }
+
+    fn append_all(
+        mut self,
+        encoder: &Encoder,
+        batches: impl IntoIterator<Item = Vec<ArrayRef>>,
+    ) -> Result<File> {
+        let mut group = encoder.row_group();
+        for arrays in batches {
+            group.write_arrays(arrays)?;
+            if group.rows >= ROW_GROUP_ROWS {
+                self.append(std::mem::replace(&mut group, encoder.row_group()).finish()?)?;
+            }
+        }
+        self.append(group.finish()?)?;
+        self.finish()
     }
 
     pub fn finish(self) -> Result<File> {
@@ -160,25 +228,27 @@ impl TableFile {
     }
 }
 
-/// Writes the rows that `produce` hands to its argument, in batches of any size.
+pub fn write_table<R: Row>(file: File, owner: Owner, rows: &[R]) -> Result<File> {
+    let (file, encoder) = create(file, &R::schema(), Some(owner))?;
+    file.append_all(&encoder, rows.chunks(8192).map(R::arrays))
+}
+
+/// Writes the batches that `produce` hands to its argument. Another thread encodes them meanwhile.
 pub fn write_rows<R: Row>(
     file: File,
     owner: Option<Owner>,
     produce: impl FnOnce(&mut dyn FnMut(&[R]) -> Result<()>) -> Result<()>,
 ) -> Result<File> {
-    let (mut file, encoder) = create(file, &R::schema(), owner)?;
-    let mut group = encoder.row_group()?;
-    produce(&mut |rows| {
-        for batch in rows.chunks(8192) {
-            group.write(R::arrays(batch))?;
-            if group.rows >= ROW_GROUP_ROWS {
-                file.append(std::mem::replace(&mut group, encoder.row_group()?).finish()?)?;
-            }
-        }
-        Ok(())
-    })?;
-    file.append(group.finish()?)?;
-    file.finish()
+    let (file, encoder) = create(file, &R::schema(), owner)?;
+    let (sender, batches) = sync_channel(8);
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| file.append_all(&encoder, batches));
+        let produced = produce(&mut |rows| Ok(sender.send(R::arrays(rows))?));
+        drop(sender);
+        // If the writer failed, that is also why the producer did.
+        let file = writer.join().expect("the writer does not panic")?;
+        produced.map(|()| file)
+    })
 }
 
 pub fn read_batches(file: File, mut take: impl FnMut(&RecordBatch) -> Result<()>) -> Result<()> {

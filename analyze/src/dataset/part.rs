@@ -8,7 +8,7 @@ use polars::prelude::{DataFrame, HiveOptions, LazyFrame, PlRefPath, ScanArgsParq
 
 use super::layout::Stored;
 use super::parquet::{read_batches, write_rows};
-use crate::ingest::{Described, Ingest, Tally};
+use crate::ingest::{Described, Ingest, Stacks, Tally};
 use crate::tables::{Cell, CounterRow, DATASET_VERSION, IntervalRow, RecordingRow, Row};
 
 pub struct Part {
@@ -36,13 +36,6 @@ impl Stored {
     fn scan(&self, table: &str) -> Result<LazyFrame> {
         let file = std::path::absolute(self.file(table))?;
         scan(ScanSources::Paths(vec![PlRefPath::try_from_path(&file)?].into()))
-    }
-
-    pub(super) fn rows<R: Row>(&self) -> Result<Vec<R>> {
-        let (path, mut rows) = (self.file(R::TABLE), Vec::new());
-        let mut read = || read_batches(File::open(&path)?, |batch| R::read(batch, &mut rows));
-        read().with_context(|| path.display().to_string())?;
-        Ok(rows)
     }
 }
 
@@ -126,10 +119,14 @@ impl Part {
     pub fn tally(&self, tallies: &[Tally]) -> Result<Vec<DataFrame>> {
         match &self.tables {
             Tables::Direct(ingest, _) => ingest.tally(tallies),
-            Tables::Stored(stored) => tallies
-                .iter()
-                .map(|tally| tally.of_scan(stored.scan(tally.table.name())?))
-                .collect(),
+            Tables::Stored(stored) => stored.tally(tallies),
+        }
+    }
+
+    pub fn stacks(&self) -> Result<Stacks> {
+        match &self.tables {
+            Tables::Direct(ingest, _) => Ok(ingest.stacks()),
+            Tables::Stored(stored) => stored.stacks(),
         }
     }
 }

@@ -7,7 +7,7 @@ use pmulog_format::meta::Meaning;
 use polars::prelude::{DataFrame, Expr, LazyFrame, UnionArgs, col, concat, lit};
 
 use super::{Filter, Part};
-use crate::ingest::{Condition, Described, Tally, Test};
+use crate::ingest::{Condition, Described, Stacks, Tally, Test};
 use crate::tables::{ClockRow, Column, CpuRow, EventRow, RecordingRow, WallTime};
 
 pub struct Recording {
@@ -83,6 +83,15 @@ impl Recording {
             rows.extend(part.rows()?);
         }
         Ok(rows)
+    }
+
+    /// Of an unconverted input, only those that its tallies have met.
+    pub fn stacks(&self) -> Result<Stacks> {
+        let mut stacks = self.parts[0].stacks()?;
+        for part in &self.parts[1..] {
+            stacks.extend(part.stacks()?);
+        }
+        Ok(stacks)
     }
 
     pub fn cpu(&self, cpu: i32) -> Option<&CpuRow> {

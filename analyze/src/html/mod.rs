@@ -16,7 +16,7 @@ use serde_json::{Value as Json, json};
 
 use crate::dataset::Dataset;
 use crate::report::frames::texts;
-use crate::report::{Finding, Kind, Report, fleet, freq, info, profile, unless_empty, words};
+use crate::report::{Finding, Kind, Report, available, fleet, freq, info, profile, words};
 use timeline::Timeline;
 
 /// Each recording has a time axis of its own, and more than a few would crowd out the rest.
@@ -47,21 +47,17 @@ struct Reports(Vec<(&'static str, Report)>);
 
 impl Reports {
     fn of(dataset: &Dataset, kinds: &[Kind], timeline: Option<u32>) -> Result<Reports> {
-        let mut reports = vec![("info", info::report(dataset)?)];
-        for kind in kinds {
-            let report = match kind {
-                Kind::Freq => {
-                    freq::report(dataset, &freq::Options { timeline, ..Default::default() })
-                }
-                Kind::Profile => profile::report(
-                    dataset,
-                    &profile::Options { folded: true, ..Default::default() },
-                ),
-                _ => kind.report(dataset),
-            };
-            reports.extend(unless_empty(report)?.map(|report| (kind.name(), report)));
-        }
-        Ok(Reports(reports))
+        let make = |kind| match kind {
+            Kind::Freq => freq::report(dataset, &freq::Options { timeline, ..Default::default() }),
+            Kind::Profile => {
+                profile::report(dataset, &profile::Options { folded: true, ..Default::default() })
+            }
+            _ => kind.report(dataset),
+        };
+        let others = available(dataset, kinds, make)?
+            .into_iter()
+            .map(|(kind, report)| (kind.name(), report));
+        Ok(Reports([("info", info::report(dataset)?)].into_iter().chain(others).collect()))
     }
 
     fn table(&self, report: &str, table: &str) -> Option<&crate::report::Table> {

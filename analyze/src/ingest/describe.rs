@@ -236,14 +236,7 @@ impl Described for SymbolRow {
     fn of(ingest: &Ingest) -> Vec<Self> {
         let mut keys: Vec<_> = ingest.seen_symbols.lock().unwrap().iter().copied().collect();
         keys.sort_unstable();
-        keys.into_iter().map(|key| ingest.names().row(key)).collect()
-    }
-}
-
-/// Only those that the samples tallied so far have.
-impl Described for StackRow {
-    fn of(ingest: &Ingest) -> Vec<Self> {
-        ingest.seen_stacks.lock().unwrap().values().flatten().cloned().collect()
+        keys.into_iter().map(|(key, id)| ingest.names().row(key, id)).collect()
     }
 }
 

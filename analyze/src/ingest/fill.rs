@@ -3,9 +3,8 @@
 use pmulog_format::chunk::{Field, Samples, Sideband};
 use pmulog_format::meta::Meaning;
 
-use super::Resolver;
 use super::resolver::{Mode, Moment};
-use crate::data_src;
+use super::{Resolver, Rows};
 use crate::tables::{Column, NULL, SampleTable};
 
 /// A row of either table. `entry` indexes the branch columns.
@@ -67,10 +66,8 @@ impl<'a> Batch<'a> {
         self.picks.len()
     }
 
-    /// Keeps the rows whose value passes.
-    pub fn retain(&mut self, values: &[i64], passes: impl Fn(i64) -> bool) {
-        let mut values = values.iter();
-        self.picks.retain(|_| values.next().is_some_and(|&value| passes(value)));
+    fn only(&self, rows: &[u32]) -> Batch<'a> {
+        Batch { picks: rows.iter().map(|&row| self.picks[row as usize]).collect(), ..*self }
     }
 
     /// Replaces the contents of `out`.
@@ -130,8 +127,7 @@ impl<'a> Batch<'a> {
             Ip => each!(Ip else 0, |pick| ip(pick) as i64),
             Kernel => each!(Misc else 0, |pick| i64::from(mode(pick) == Mode::Kernel)),
             ThreadId => {
-                let threads = ingest.threads();
-                each!(Task else NULL, |pick| threads.id((task(pick) >> 32) as u32, time(pick)).unwrap_or(NULL))
+                each!(Task else NULL, |pick| resolver.thread((task(pick) >> 32) as u32, time(pick)))
             }
             MappingId => {
                 each!(Ip else NULL, |pick| resolver.code_mapping(moment(pick), mode(pick), ip(pick)))
@@ -186,7 +182,7 @@ impl<'a> Batch<'a> {
             }
             Source => {
                 let word = of(Field::DataSrc);
-                each!(DataSrc else NULL, |pick| data_src::DataSrc(word(pick)).source() as i64)
+                each!(DataSrc else NULL, |pick| resolver.source(word(pick)))
             }
             DataSrc => {
                 let word = of(Field::DataSrc);
@@ -221,5 +217,11 @@ impl<'a> Batch<'a> {
             BlockCycles => each!(BranchFlags else NULL, |pick| measured(flags(pick) >> 4 & 0xffff)),
             BranchFlags => each!(BranchFlags else 0, |pick| flags(pick) as i64),
         }
+    }
+}
+
+impl Rows for (&Batch<'_>, &mut Resolver<'_>) {
+    fn fill(&mut self, column: Column, chosen: Option<&[u32]>, out: &mut Vec<i64>) {
+        chosen.map(|rows| self.0.only(rows)).as_ref().unwrap_or(self.0).fill(column, self.1, out);
     }
 }

@@ -1,6 +1,7 @@
 //! Works the tables of a dataset out of an importer's raw data, each only when it is asked for.
 
 mod clocks;
+mod counter;
 mod describe;
 mod fill;
 mod intervals;
@@ -9,24 +10,29 @@ mod readings;
 mod resolver;
 mod tally;
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::Result;
+use pmulog_format::chunk::Fields;
 use pmulog_format::perf::Attr;
-use rustc_hash::FxHashSet;
+use polars::prelude::DataFrame;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use counter::{Rows, count_blocks};
 pub use describe::Described;
 pub use fill::Batch;
 pub use intervals::Method;
 pub use resolver::{Resolver, StackDetail};
-pub use tally::{Condition, Key, Tally, Test};
+pub use tally::{Condition, Grain, Key, Tally, Test};
 
 use crate::import::{Description, Source};
 use crate::symbols::{Binaries, Names, Origin, Spaces, SymbolKey, Threads};
-use crate::tables::{EventRow, StackRow};
+use crate::tables::{Column, EventRow};
 use clocks::ClockSpeeds;
 use memory_nodes::MemoryNodes;
+
+/// The symbols of each stack, innermost first.
+pub type Stacks = FxHashMap<i64, Arc<[i64]>>;
 
 pub struct Ingest {
     pub source: Box<dyn Source>,
@@ -39,8 +45,8 @@ pub struct Ingest {
     memory_nodes: OnceLock<MemoryNodes>,
     clock_speeds: OnceLock<ClockSpeeds>,
     /// What the samples that were resolved so far refer to.
-    seen_symbols: Mutex<FxHashSet<SymbolKey>>,
-    seen_stacks: Mutex<BTreeMap<i64, Vec<StackRow>>>,
+    seen_symbols: Mutex<FxHashSet<(SymbolKey, i64)>>,
+    seen_stacks: Mutex<Stacks>,
 }
 
 impl Ingest {
@@ -91,6 +97,35 @@ impl Ingest {
 
     fn memory_nodes(&self) -> &MemoryNodes {
         self.memory_nodes.get_or_init(|| MemoryNodes::new(self.description()))
+    }
+
+    /// Only those that the samples tallied so far have.
+    pub fn stacks(&self) -> Stacks {
+        self.seen_stacks.lock().unwrap().clone()
+    }
+
+    /// Only the columns that the tallies need are worked out.
+    pub fn tally(&self, tallies: &[Tally]) -> Result<Vec<DataFrame>> {
+        let (table, columns) = (tallies[0].table, || tallies.iter().flat_map(Tally::columns));
+        if columns().any(|column| column == Column::Mhz) {
+            self.load_clock_speeds()?;
+        }
+        let fields: Vec<_> =
+            columns().flat_map(Column::fields).chain(Batch::fields(table)).copied().collect();
+        let resolver = || Resolver::new(self, StackDetail::Functions);
+        count_blocks(tallies, self.source.sample_blocks(), resolver, |resolver, block, counter| {
+            self.source.read_samples(block, Fields::of(&fields), &mut |event, samples| {
+                counter.count(&mut (&Batch::new(table, event, samples), &mut *resolver));
+                let mut stacks = self.seen_stacks.lock().unwrap();
+                for frames in resolver.new_stacks.chunk_by(|_, next| next.depth > 0) {
+                    stacks
+                        .entry(frames[0].stack_id)
+                        .or_insert_with(|| frames.iter().map(|frame| frame.symbol_id).collect());
+                }
+                resolver.new_stacks.clear();
+                Ok(())
+            })
+        })
     }
 
     /// Must be called before the `mhz` column is filled.

@@ -6,11 +6,14 @@ use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Ingest;
-use crate::symbols::{Found, SymbolKey};
+use crate::data_src::DataSrc;
+use crate::symbols::{Found, Scope, SymbolKey};
 use crate::tables::{Address, NULL, StackRow};
 
 const CODE_BITS: u32 = 14;
-const SPACE_BITS: u32 = 11;
+const SPACE_BITS: u32 = 13;
+const THREAD_BITS: u32 = 12;
+const SOURCE_BITS: u32 = 8;
 
 /// Whose address it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,20 +62,33 @@ pub struct Code {
 }
 
 #[derive(Clone, Default)]
-struct Space {
+struct Space<'a> {
     pid: u32,
     mode: Mode,
     found: Found,
     mapping_id: i64,
-    anchor: Option<Option<u32>>,
+    /// For code, and for data; each found when first needed.
+    scopes: [Option<Option<Scope<'a>>>; 2],
+}
+
+#[derive(Clone, Default)]
+struct Thread {
+    tid: u32,
+    times: std::ops::Range<u64>,
+    id: i64,
 }
 
 pub struct Resolver<'a> {
     pub(super) ingest: &'a Ingest,
     detail: StackDetail,
     code: Vec<Code>,
-    spaces: Vec<Space>,
-    symbols: FxHashSet<SymbolKey>,
+    /// Indexes into `found`, by a fine and by a coarse part of the address.
+    slots: Vec<u32>,
+    found: Vec<Space<'a>>,
+    threads: Vec<Thread>,
+    sources: Vec<(u64, i64)>,
+    symbol_ids: FxHashSet<i64>,
+    symbols: Vec<(SymbolKey, i64)>,
     stack_ids: FxHashSet<i64>,
     /// The frames of the stacks that this resolver has not met before.
     pub new_stacks: Vec<StackRow>,
@@ -90,8 +106,12 @@ impl<'a> Resolver<'a> {
             ingest,
             detail,
             code: Vec::new(),
-            spaces: Vec::new(),
-            symbols: FxHashSet::default(),
+            slots: vec![0; 4 << SPACE_BITS],
+            found: vec![Space::default()],
+            threads: vec![Thread::default(); 1 << THREAD_BITS],
+            sources: vec![(0, DataSrc(0).source() as i64); 1 << SOURCE_BITS],
+            symbol_ids: FxHashSet::default(),
+            symbols: Vec::new(),
             stack_ids: FxHashSet::default(),
             new_stacks: Vec::new(),
             identity: Vec::new(),
@@ -99,21 +119,53 @@ impl<'a> Resolver<'a> {
     }
 
     #[inline]
-    fn space(&mut self, at: Moment, mode: Mode, address: u64, granule_bits: u32) -> &mut Space {
-        if self.spaces.is_empty() {
-            self.spaces.resize(1 << SPACE_BITS, Space::default());
+    fn space(&mut self, at: Moment, mode: Mode, address: u64, granule_bits: u32) -> &mut Space<'a> {
+        let holds = |space: &Space| {
+            let Found { addresses, times, .. } = &space.found;
+            addresses.contains(&address)
+                && times.contains(&at.time_ns)
+                && (space.pid, space.mode) == (at.pid, mode)
+        };
+        // The fine slot keeps small neighbours apart; the coarse one serves all of a large mapping.
+        let [fine, coarse] = [address >> granule_bits, !address >> 30]
+            .map(|part| slot(part, at.pid, SPACE_BITS + 2));
+        if !holds(&self.found[self.slots[fine] as usize]) {
+            if !holds(&self.found[self.slots[coarse] as usize]) {
+                if self.found.len() == 1 << SPACE_BITS {
+                    self.found.truncate(1);
+                    self.slots.fill(0);
+                }
+                self.slots[coarse] = self.found.len() as u32;
+                self.found.push(look_up(self.ingest, at, mode, address));
+            }
+            self.slots[fine] = self.slots[coarse];
         }
-        let space = &mut self.spaces[slot(address >> granule_bits, at.pid, SPACE_BITS)];
-        let holds =
-            space.found.addresses.contains(&address) && space.found.times.contains(&at.time_ns);
-        if !(holds && space.pid == at.pid && space.mode == mode) {
-            *space = look_up(self.ingest, at, mode, address);
-        }
-        space
+        &mut self.found[self.slots[fine] as usize]
     }
 
+    #[inline]
     pub fn code_mapping(&mut self, at: Moment, mode: Mode, address: u64) -> i64 {
         self.space(at, mode, address, 16).mapping_id
+    }
+
+    #[inline]
+    pub fn thread(&mut self, tid: u32, time_ns: u64) -> i64 {
+        let thread = &mut self.threads[tid as usize % (1 << THREAD_BITS)];
+        if thread.tid != tid || !thread.times.contains(&time_ns) {
+            let (id, times) = self.ingest.threads().id(tid, time_ns);
+            *thread = Thread { tid, times, id: id.unwrap_or(NULL) };
+        }
+        thread.id
+    }
+
+    /// The number of a `data_src` word's source.
+    #[inline]
+    pub fn source(&mut self, bits: u64) -> i64 {
+        let known = &mut self.sources[slot(bits, 0, SOURCE_BITS)];
+        if known.0 != bits {
+            *known = (bits, DataSrc(bits).source() as i64);
+        }
+        known.1
     }
 
     #[inline]
@@ -132,26 +184,31 @@ impl<'a> Resolver<'a> {
 
     #[inline(never)]
     fn uncached_code(&mut self, at: Moment, mode: Mode, address: u64) -> Code {
-        let Space { found: Found { mapping, times, .. }, mapping_id, .. } =
-            self.space(at, mode, address, 16).clone();
-        let symbol_id = self.note(self.ingest.names().code(mapping, address));
+        let names = self.ingest.names();
+        let Space { found, mapping_id, scopes, .. } = self.space(at, mode, address, 16);
+        let scope = scopes[0].get_or_insert_with(|| Some(names.scope(found.mapping?)));
+        let symbol = scope.as_ref().map_or((SymbolKey::Unmapped, 0), |scope| scope.code(address));
+        let (from_ns, until_ns, mapping_id) = (found.times.start, found.times.end, *mapping_id);
         let code = Code {
             address,
             pid: at.pid,
             mode,
-            from_ns: times.start,
-            until_ns: times.end,
+            from_ns,
+            until_ns,
             mapping_id,
-            symbol_id,
+            symbol_id: self.note(symbol),
         };
         self.code.resize(1 << CODE_BITS, Code::default());
         self.code[slot(address, at.pid, CODE_BITS)] = code;
         code
     }
 
-    fn note(&mut self, key: SymbolKey) -> i64 {
-        self.symbols.insert(key);
-        self.ingest.names().id(key)
+    #[inline]
+    fn note(&mut self, symbol: (SymbolKey, i64)) -> i64 {
+        if self.symbol_ids.insert(symbol.1) {
+            self.symbols.push(symbol);
+        }
+        symbol.1
     }
 
     #[inline]
@@ -162,17 +219,47 @@ impl<'a> Resolver<'a> {
     #[inline]
     pub fn data_symbol(&mut self, at: Moment, address: u64) -> i64 {
         let names = self.ingest.names();
-        let space = self.space(at, Mode::Either, address, 24);
-        let anchor = *space
-            .anchor
-            .get_or_insert_with(|| names.data_anchor(space.found.mapping?, at.pid, at.time_ns));
-        anchor.and_then(|anchor| names.data(anchor, address)).map_or(NULL, |key| self.note(key))
+        let Space { found, scopes, .. } = self.space(at, Mode::Either, address, 24);
+        let anchor = || Some(names.scope(names.data_anchor(found.mapping?, at.pid, at.time_ns)?));
+        let symbol =
+            scopes[1].get_or_insert_with(anchor).as_ref().and_then(|scope| scope.named(address));
+        symbol.map_or(NULL, |symbol| self.note(symbol))
     }
 
     /// The id of a call chain as the kernel gives it, with its context markers.
-    pub fn stack(&mut self, at: Moment, mut mode: Mode, chain: &[u64]) -> i64 {
-        let start = self.new_stacks.len();
-        self.identity.clear();
+    pub fn stack(&mut self, at: Moment, mode: Mode, chain: &[u64]) -> i64 {
+        let (mut identity, by_address) =
+            (std::mem::take(&mut self.identity), self.detail == StackDetail::Addresses);
+        identity.clear();
+        self.each_frame(at, mode, chain, |ip, code| {
+            identity.push(code.symbol_id.to_le_bytes());
+            if by_address {
+                identity.extend([ip.to_le_bytes(), code.mapping_id.to_le_bytes()]);
+            }
+        });
+        let stack_id =
+            if identity.is_empty() { NULL } else { (xxh3_64(identity.as_flattened()) >> 1) as i64 };
+        self.identity = identity;
+        if self.stack_ids.insert(stack_id) {
+            let (mut rows, mut depths) = (std::mem::take(&mut self.new_stacks), 0..);
+            self.each_frame(at, mode, chain, |ip, Code { mapping_id, symbol_id, .. }| {
+                let (depth, mapping_id) =
+                    (depths.next().unwrap_or(0), (mapping_id != NULL).then_some(mapping_id));
+                rows.push(StackRow { stack_id, depth, ip: Address(ip), mapping_id, symbol_id });
+            });
+            self.new_stacks = rows;
+        }
+        stack_id
+    }
+
+    #[inline]
+    fn each_frame(
+        &mut self,
+        at: Moment,
+        mut mode: Mode,
+        chain: &[u64],
+        mut visit: impl FnMut(u64, Code),
+    ) {
         let mut interrupted = true;
         for &ip in chain {
             if ip >= CONTEXT_MAX {
@@ -181,47 +268,25 @@ impl<'a> Resolver<'a> {
                     CONTEXT_USER => Mode::User,
                     _ => Mode::Foreign,
                 };
-                interrupted = true;
-                continue;
+            } else {
+                // A return address lies after its call, and so perhaps in the next function.
+                visit(ip, self.code(at, mode, ip.wrapping_sub(u64::from(!interrupted))));
             }
-            // A return address lies after its call, and so perhaps in the next function.
-            let code = self.code(at, mode, ip.wrapping_sub(u64::from(!interrupted)));
-            interrupted = false;
-            self.identity.push(code.symbol_id.to_le_bytes());
-            if self.detail == StackDetail::Addresses {
-                self.identity.extend([ip.to_le_bytes(), code.mapping_id.to_le_bytes()]);
-            }
-            self.new_stacks.push(StackRow {
-                stack_id: 0,
-                depth: (self.new_stacks.len() - start) as i32,
-                ip: Address(ip),
-                mapping_id: (code.mapping_id != NULL).then_some(code.mapping_id),
-                symbol_id: code.symbol_id,
-            });
+            interrupted = ip >= CONTEXT_MAX;
         }
-        if self.identity.is_empty() {
-            return NULL;
-        }
-        let id = (xxh3_64(self.identity.as_flattened()) >> 1) as i64;
-        if self.stack_ids.insert(id) {
-            self.new_stacks[start..].iter_mut().for_each(|frame| frame.stack_id = id);
-        } else {
-            self.new_stacks.truncate(start);
-        }
-        id
     }
 }
 
 impl Drop for Resolver<'_> {
     fn drop(&mut self) {
         if let Ok(mut seen) = self.ingest.seen_symbols.lock() {
-            seen.extend(self.symbols.drain());
+            seen.extend(self.symbols.drain(..));
         }
     }
 }
 
 #[inline(never)]
-fn look_up(ingest: &Ingest, at: Moment, mode: Mode, address: u64) -> Space {
+fn look_up<'a>(ingest: &Ingest, at: Moment, mode: Mode, address: u64) -> Space<'a> {
     let spaces = &ingest.names().spaces;
     let find = |pid| spaces.find(pid, at.time_ns, address);
     let found = match mode {
@@ -244,5 +309,5 @@ fn look_up(ingest: &Ingest, at: Moment, mode: Mode, address: u64) -> Space {
         },
     };
     let mapping_id = found.mapping.map_or(NULL, |index| spaces.mappings[index as usize].id);
-    Space { pid: at.pid, mode, found, mapping_id, anchor: None }
+    Space { pid: at.pid, mode, found, mapping_id, scopes: [None; 2] }
 }

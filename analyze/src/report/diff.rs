@@ -76,8 +76,7 @@ fn headlines(dataset: &Dataset) -> Result<Figures> {
     });
     let serving: Vec<String> = serving.map(|event| format!("{}: per_s", event.event)).collect();
     let mut figures = Figures::new();
-    for kind in Kind::ALL {
-        let Some(report) = kind.try_report(dataset)? else { continue };
+    for (kind, report) in super::available(dataset, &Kind::ALL, |kind| kind.report(dataset))? {
         let (summary, rows): (&[&str], Option<(_, _, &[&str])>) = match kind {
             Kind::Smi => (&["smis_per_s", "smm_percent", "p50_us", "p99_us"], None),
             Kind::Freq => (&["busy_percent", "busy_mhz", "steal_percent"], None),

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use super::frames::{counts, ints};
 use crate::data_src::{DataSrc, Source};
 use crate::dataset::Recording;
-use crate::ingest::Key;
+use crate::ingest::{Grain, Key, Stacks};
 use crate::symbols::{Binaries, Lines};
-use crate::tables::{Column, CpuRow, MappingRow, SampleTable, StackRow, SymbolRow, ThreadRow};
+use crate::tables::{Column, CpuRow, MappingRow, SampleTable, SymbolRow, ThreadRow};
 
 pub const CACHE_LINE_BYTES: i64 = 64;
 
@@ -65,14 +65,16 @@ impl By {
             SampleTable::Samples => [Ip, MappingId, SymbolId],
             SampleTable::Branches => [From, FromMappingId, FromSymbolId],
         };
-        let rounded = |name, bytes: i64| vec![Key { column: Addr, name, mask: !(bytes - 1) }];
+        let rounded =
+            |name, bytes: i64| vec![Key { column: Addr, name, grain: Grain::Aligned(bytes) }];
         let columns = match self {
             By::Symbol => vec![symbol],
             By::Line => vec![ip, mapping],
             By::Ip => vec![ip],
             By::Mapping => vec![mapping],
             By::Stack => vec![StackId],
-            By::Process | By::Thread => vec![ThreadId, Pid, Tid],
+            By::Process => vec![ThreadId, Pid],
+            By::Thread => vec![ThreadId, Pid, Tid],
             By::Pid => vec![Pid],
             By::Tid => vec![Tid],
             By::Cpu | By::CpuNode | By::Package | By::CoreType => vec![Cpu],
@@ -128,7 +130,7 @@ pub struct Labels<'a> {
     symbols: Option<FxHashMap<i64, SymbolRow>>,
     mappings: Option<FxHashMap<i64, MappingRow>>,
     threads: Option<FxHashMap<i64, ThreadRow>>,
-    stacks: Option<FxHashMap<i64, Vec<i64>>>,
+    stacks: Option<Stacks>,
 }
 
 macro_rules! index {
@@ -172,16 +174,9 @@ impl<'a> Labels<'a> {
     }
 
     /// The symbols of each stack, innermost first.
-    pub fn stacks(&mut self) -> Result<&FxHashMap<i64, Vec<i64>>> {
+    pub fn stacks(&mut self) -> Result<&Stacks> {
         if self.stacks.is_none() {
-            let rows = self.recording.rows::<StackRow>()?;
-            let each = rows.chunk_by(|_, next| next.depth > 0);
-            self.stacks = Some(
-                each.map(|frames| {
-                    (frames[0].stack_id, frames.iter().map(|f| f.symbol_id).collect())
-                })
-                .collect(),
-            );
+            self.stacks = Some(self.recording.stacks()?);
         }
         Ok(self.stacks.get_or_insert_default())
     }
@@ -249,9 +244,9 @@ impl<'a> Labels<'a> {
                 self.stacks()?;
                 let (symbols, stacks) =
                     (self.symbols.get_or_insert_default(), self.stacks.get_or_insert_default());
-                let frame = |id: &i64| {
-                    symbols.get(id).map_or("[unknown]".into(), |row| frame_name(&row.symbol))
-                };
+                let frames: FxHashMap<i64, String> =
+                    symbols.iter().map(|(&id, row)| (id, frame_name(&row.symbol))).collect();
+                let frame = |id: &i64| frames.get(id).map_or("[unknown]", String::as_str);
                 column(
                     name,
                     ids.map(|id| {

@@ -24,6 +24,7 @@ mod sums;
 pub mod words;
 
 use anyhow::Result;
+use rayon::prelude::*;
 
 pub use model::{Finding, Level, Report, Table};
 
@@ -113,11 +114,6 @@ impl Kind {
         }
     }
 
-    /// The report, or `None` if the input has nothing for it.
-    pub fn try_report(self, dataset: &Dataset) -> Result<Option<Report>> {
-        unless_empty(self.report(dataset))
-    }
-
     /// The recordings that this report can use, and the report's first findings.
     fn begin(self, dataset: &Dataset) -> Result<(Vec<&Recording>, Vec<Finding>)> {
         let (usable, others): (Vec<_>, Vec<_>) =
@@ -155,6 +151,24 @@ impl Kind {
             ));
         }
         Ok((usable, findings))
+    }
+}
+
+/// The reports among `kinds` for which the input has something. On a small input they are made side
+/// by side; on a large one each keeps every core busy, and takes much memory.
+pub fn available(
+    dataset: &Dataset,
+    kinds: &[Kind],
+    make: impl Fn(Kind) -> Result<Report> + Sync,
+) -> Result<Vec<(Kind, Report)>> {
+    const SMALL_BYTES: i64 = 4 << 20;
+    let is_small =
+        dataset.recordings.iter().map(|it| it.info.input_bytes).sum::<i64>() < SMALL_BYTES;
+    let own = |&kind: &Kind| unless_empty(make(kind)).transpose().map(|report| Ok((kind, report?)));
+    if is_small {
+        kinds.par_iter().filter_map(own).collect()
+    } else {
+        kinds.iter().filter_map(own).collect()
     }
 }
 

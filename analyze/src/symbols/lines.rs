@@ -9,7 +9,7 @@ use pmulog_format::symbols::SymbolTable;
 use rustc_hash::FxHashMap;
 
 use super::binaries::Binaries;
-use super::names::own_address;
+use super::names::bias;
 use crate::tables::MappingRow;
 
 type Build = Option<(SymbolTable, Vec<PathBuf>)>;
@@ -40,7 +40,7 @@ impl<'a> Lines<'a> {
         let (start, length, offset) = (row.start.0, row.bytes as u64, row.offset as u64);
         let mapping =
             Mapping { start, length, offset, executable: row.executable, ..Mapping::default() };
-        let address = own_address(table, &mapping, address)?;
+        let address = address.wrapping_sub(bias(table, &mapping)?);
         files.iter().find_map(|file| {
             let source = Source::Elf(Elf::new(file));
             let symbol = self

@@ -9,6 +9,6 @@ mod threads;
 
 pub use binaries::Binaries;
 pub use lines::Lines;
-pub use names::{Names, Origin, SymbolKey};
+pub use names::{Names, Origin, Scope, SymbolKey};
 pub use spaces::{Found, Mapped, Spaces};
 pub use threads::Threads;

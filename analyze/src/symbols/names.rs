@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use pmulog_format::chunk::Mapping;
-use pmulog_format::symbols::{KERNEL, SymbolTable};
+use pmulog_format::symbols::{KERNEL, Symbol, SymbolTable};
 use rustc_hash::FxHashMap;
 
 use super::binaries::{Binaries, map_plain, read_elf};
@@ -29,6 +29,40 @@ struct Object {
     mapping: usize,
     id: i64,
     table: OnceLock<Option<SymbolTable>>,
+    /// The symbols' addresses alone, which are searched far faster than the symbols.
+    starts: OnceLock<Vec<u64>>,
+}
+
+/// What naming the addresses of one mapping takes, worked out once.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    object: u32,
+    object_id: i64,
+    symbols: &'a [Symbol],
+    starts: &'a [u64],
+    /// An address less these is the file's own address, and the offset that an unnamed one shows.
+    bias: u64,
+    base: u64,
+}
+
+impl Scope<'_> {
+    /// The symbol at an address, and its id.
+    #[inline]
+    pub fn named(&self, address: u64) -> Option<(SymbolKey, i64)> {
+        let address = address.wrapping_sub(self.bias);
+        let index = self.starts.partition_point(|&start| start <= address).checked_sub(1)?;
+        let key = SymbolKey::Named { object: self.object, index: index as u32 };
+        (address - self.starts[index] < self.symbols[index].size)
+            .then(|| (key, mix(self.object_id, self.starts[index])))
+    }
+
+    #[inline]
+    pub fn code(&self, address: u64) -> (SymbolKey, i64) {
+        let offset = address.wrapping_sub(self.base);
+        self.named(address).unwrap_or_else(|| {
+            (SymbolKey::Unnamed { object: self.object, offset }, mix(!self.object_id, offset))
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -108,7 +142,12 @@ impl Names {
                     table.symbols.dedup_by_key(|symbol| symbol.address);
                     Some(table).into()
                 });
-                objects.push(Object { mapping, id: content_id(identity), table });
+                objects.push(Object {
+                    mapping,
+                    id: content_id(identity),
+                    table,
+                    starts: OnceLock::new(),
+                });
                 objects.len() as u32 - 1
             }));
         }
@@ -146,23 +185,29 @@ impl Names {
         }
     }
 
-    /// The symbol at an address, reckoned from a mapping of its object.
-    fn named(&self, mapping: u32, address: u64) -> Option<SymbolKey> {
-        let object = self.object_of[mapping as usize];
-        let table = self.table(object)?;
-        let own_address =
-            own_address(table, &self.spaces.mappings[mapping as usize].mapping, address)?;
-        Some(SymbolKey::Named { object, index: table.find(own_address)? as u32 })
-    }
-
-    pub fn code(&self, mapping: Option<u32>, address: u64) -> SymbolKey {
-        let Some(index) = mapping else { return SymbolKey::Unmapped };
-        self.named(index, address).unwrap_or_else(|| {
-            let Mapped { pid, mapping, .. } = &self.spaces.mappings[index as usize];
-            let in_file = address.wrapping_sub(mapping.start).wrapping_add(mapping.offset);
-            let offset = if pid.is_none() || is_anonymous(mapping) { address } else { in_file };
-            SymbolKey::Unnamed { object: self.object_of[index as usize], offset }
-        })
+    pub fn scope(&self, mapping: u32) -> Scope<'_> {
+        let (number, Mapped { pid, mapping, .. }) =
+            (self.object_of[mapping as usize], &self.spaces.mappings[mapping as usize]);
+        let object = &self.objects[number as usize];
+        let placed =
+            self.table(number).and_then(|table| Some((&table.symbols[..], bias(table, mapping)?)));
+        let (symbols, bias) = placed.unwrap_or_default();
+        let starts = placed.map(|_| {
+            &object.starts.get_or_init(|| symbols.iter().map(|symbol| symbol.address).collect())[..]
+        });
+        let base = if pid.is_none() || is_anonymous(mapping) {
+            0
+        } else {
+            mapping.start.wrapping_sub(mapping.offset)
+        };
+        Scope {
+            object: number,
+            object_id: object.id,
+            symbols,
+            starts: starts.unwrap_or_default(),
+            bias,
+            base,
+        }
     }
 
     /// The mapping whose file may have a variable in `mapping`. A file's `.bss` is anonymous memory
@@ -185,24 +230,7 @@ impl Names {
         None
     }
 
-    pub fn data(&self, anchor: u32, address: u64) -> Option<SymbolKey> {
-        self.named(anchor, address)
-    }
-
-    pub fn id(&self, key: SymbolKey) -> i64 {
-        match key {
-            SymbolKey::Unmapped => 0,
-            SymbolKey::Unnamed { object, offset } => mix(!self.objects[object as usize].id, offset),
-            SymbolKey::Named { object, index } => {
-                let address =
-                    self.table(object).map_or(0, |table| table.symbols[index as usize].address);
-                mix(self.objects[object as usize].id, address)
-            }
-        }
-    }
-
-    pub fn row(&self, key: SymbolKey) -> SymbolRow {
-        let symbol_id = self.id(key);
+    pub fn row(&self, key: SymbolKey, symbol_id: i64) -> SymbolRow {
         let (SymbolKey::Unnamed { object, .. } | SymbolKey::Named { object, .. }) = key else {
             return SymbolRow {
                 symbol_id,
@@ -240,10 +268,10 @@ fn mix(object_id: i64, address: u64) -> i64 {
     (xxhash_rust::xxh3::xxh3_64_with_seed(&address.to_le_bytes(), object_id as u64) >> 1) as i64
 }
 
-/// A run-time address as the file itself numbers it.
-pub(super) fn own_address(table: &SymbolTable, mapping: &Mapping, address: u64) -> Option<u64> {
+/// A run-time address less this is the address as the file itself numbers it.
+pub(super) fn bias(table: &SymbolTable, mapping: &Mapping) -> Option<u64> {
     if table.segments.is_empty() {
-        return Some(address);
+        return Some(0);
     }
     // With only a debug file, offsets are gone; but a mapping of the whole code starts with it.
     let from_debug_file = || {
@@ -255,9 +283,7 @@ pub(super) fn own_address(table: &SymbolTable, mapping: &Mapping, address: u64) 
             (code.address % PAGE_BYTES).checked_add(code.memory_bytes)?.div_ceil(PAGE_BYTES);
         (length == mapping.length / PAGE_BYTES).then(|| mapping.start.wrapping_sub(first_page))
     };
-    let bias = from_debug_file()
-        .or_else(|| table.load_bias(mapping.start, mapping.offset, mapping.executable))?;
-    Some(address.wrapping_sub(bias))
+    from_debug_file().or_else(|| table.load_bias(mapping.start, mapping.offset, mapping.executable))
 }
 
 /// Rust names lose their hash, and C++ names their parameters, as in perf. Versions go too.

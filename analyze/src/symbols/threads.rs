@@ -1,5 +1,7 @@
 //! What each thread was called at each moment.
 
+use std::ops::Range;
+
 use pmulog_format::chunk::{Detail, Sideband};
 use rustc_hash::FxHashMap;
 
@@ -53,11 +55,13 @@ impl Threads {
         }
     }
 
-    #[inline]
-    pub fn id(&self, tid: u32, time_ns: u64) -> Option<i64> {
-        let history = self.history.get(&tid)?;
-        Some(
-            history[history.partition_point(|&(from_ns, ..)| from_ns <= time_ns).checked_sub(1)?].2,
-        )
+    /// The id of a thread's row at a time, and the times for which that answer holds.
+    pub fn id(&self, tid: u32, time_ns: u64) -> (Option<i64>, Range<u64>) {
+        let history = self.history.get(&tid).map_or(&[][..], Vec::as_slice);
+        let (earlier, later) =
+            history.split_at(history.partition_point(|&(from_ns, ..)| from_ns <= time_ns));
+        let times =
+            earlier.last().map_or(0, |row| row.0)..later.first().map_or(u64::MAX, |row| row.0);
+        (earlier.last().map(|row| row.2), times)
     }
 }

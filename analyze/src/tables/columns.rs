@@ -23,6 +23,8 @@ macro_rules! columns {
         pub enum Column { $($(#[doc = $help])+ $variant),+ }
 
         impl Column {
+            pub const COUNT: usize = [$($name),+].len();
+
             pub fn name(self) -> &'static str {
                 match self { $(Column::$variant => $name),+ }
             }

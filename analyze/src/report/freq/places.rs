@@ -133,7 +133,7 @@ pub fn bands(members: &[&Spread]) -> Vec<Band> {
         .all(|member| member.recording.info.timed && member.clock.totals.busy.weight > 0.0);
     let band = |(band_mhz, ns): (i64, f64)| Band {
         band_mhz,
-        busy_s: is_time.then_some(ns / 1e9),
+        busy_s: is_time.then_some((ns / 1e3).round() / 1e6),
         percent: 100.0 * ns / whole_ns,
     };
     busy_ns.into_iter().map(band).collect()

@@ -109,17 +109,21 @@ fn measure(
 ) -> Result<Own> {
     const FOLDED: &[By] = &[By::Process, By::Stack, By::Symbol];
     let by = labels::distinct(&options.by);
-    let extras: &[Column] =
-        if freq::can_use(recording) { &[Column::Pid, Column::Mhz] } else { &[Column::Pid] };
+    let extras: &[Key] = if freq::can_use(recording) {
+        &[shares::IDLE, Column::Mhz.into()]
+    } else {
+        &[shares::IDLE]
+    };
     let wanted =
         Condition::one_of(Column::EventId, events.iter().map(|event| event.event_id.into()));
     let keys = |by: &[By]| labels::tally_keys(by, &[], Samples, recording);
-    let tally = |by: &[By], extras| {
-        Tally::of(Samples, labels::tally_keys(by, extras, Samples, recording)).only(wanted.clone())
+    let tally = |by: &[By], extras: &[Key]| {
+        Tally::of(Samples, [&keys(by), extras].concat()).only(wanted.clone())
     };
-    let [functions, processes, callers, groups, folded] = recording.tally_some([
+    let [functions, processes, cpus, callers, groups, folded] = recording.tally_some([
         Some(tally(&[By::Symbol], extras)),
-        Some(tally(&[By::Process, By::Cpu], extras)),
+        Some(tally(&[By::Process], extras)),
+        Some(tally(&[By::Cpu], &[shares::IDLE])),
         with_stacks.then(|| tally(&[By::Stack, By::Symbol], &[])),
         (!by.is_empty()).then(|| tally(&by, extras)),
         options.folded.then(|| tally(FOLDED, &[])),
@@ -135,7 +139,7 @@ fn measure(
         )?;
         labels.add(weighed, by, Samples)
     };
-    let split = wall::split(recording, events, &processes)?;
+    let split = wall::split(recording, events, &cpus.unwrap_or_default())?;
     let (mut functions, processes) =
         (named(functions, &[By::Symbol])?, named(processes, &[By::Process])?);
     let groups = groups.map(|tally| named(tally, &by)).transpose()?.unwrap_or_default();

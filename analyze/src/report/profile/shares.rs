@@ -5,9 +5,10 @@ use pmulog_format::meta::Meaning;
 use polars::prelude::*;
 use rustc_hash::FxHashMap;
 
+use crate::ingest::{Grain, Key};
 use crate::report::frames::{cols, counts, float, heaviest_first, ints, share, sum_or_null};
 use crate::report::labels::Labels;
-use crate::tables::EventRow;
+use crate::tables::{Column::Pid, EventRow};
 
 pub const HELP: &[(&str, &str)] = &[
     ("percent", "Its share of the event, by period, as `perf report` gives it."),
@@ -20,13 +21,14 @@ pub const HELP: &[(&str, &str)] = &[
     ("samples", "How many samples fell in it."),
     ("period", "How many events those stand for."),
 ];
+/// The idle loop is process 0.
+pub const IDLE: Key = Key { column: Pid, name: "idle", grain: Grain::IsZero };
 const SUMS: [&str; 4] = ["samples", "period", "time", "cycles"];
 
-/// Sums a tally over its columns `pid` and `mhz`, into each row's `time` and `cycles`.
+/// Sums a tally over its columns `idle` and `mhz`, into each row's `time` and `cycles`.
 pub fn weigh(tally: DataFrame, event: &EventRow, keys: &[&str]) -> Result<DataFrame> {
     let (period, nothing) = (float("period"), lit(NULL).cast(DataType::Float64));
-    let running =
-        when(col("pid").eq_missing(lit(0))).then(nothing.clone()).otherwise(period.clone());
+    let running = when(col(IDLE.name).eq(lit(1))).then(nothing.clone()).otherwise(period.clone());
     let mhz = if tally.column("mhz").is_ok() {
         // Samples at the edges of a recording have no speed of their own, and take the mean.
         let clocked = when(col("mhz").is_null()).then(lit(0.0)).otherwise(period.clone()).sum();
@@ -92,7 +94,8 @@ pub fn inclusive(tally: &DataFrame, labels: &mut Labels) -> Result<DataFrame> {
         .zip(counts(tally, "symbol_id")?)
         .zip(counts(tally, "period")?);
     for (row, ((stack, own), period)) in rows.enumerate() {
-        let callers = stack.and_then(|stack| stacks.get(&stack)).into_iter().flatten();
+        let callers =
+            stack.and_then(|stack| stacks.get(&stack)).into_iter().flat_map(|frames| frames.iter());
         for &number in callers.chain([&own]).filter_map(|id| number_of.get(id)) {
             if last_row[number].replace(row) != Some(row) {
                 periods[number] = periods[number].wrapping_add(period);

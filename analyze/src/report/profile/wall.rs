@@ -41,7 +41,7 @@ impl Split {
     }
 }
 
-/// The split, or why there is none. `samples` is a tally by CPU and process.
+/// The split, or why there is none. `samples` is a tally by CPU and idleness.
 pub fn split(
     recording: &Recording,
     events: &[&EventRow],
@@ -63,8 +63,8 @@ pub fn split(
     let wall = duration_ns as f64 * cpus.len() as f64;
     let from_samples = || -> Result<Option<Split>> {
         let mut split = Split { wall, method: "samples of the clock", ..Split::default() };
-        for (pid, period) in ints(samples, "pid")?.into_iter().zip(counts(samples, "period")?) {
-            *if pid == Some(0) { &mut split.idle } else { &mut split.code } += period as f64;
+        for (idle, period) in counts(samples, "idle")?.into_iter().zip(counts(samples, "period")?) {
+            *if idle == 1 { &mut split.idle } else { &mut split.code } += period as f64;
         }
         Ok((events[0].meaning() == Some(Meaning::CpuClock)
             && events[0].only.is_none()

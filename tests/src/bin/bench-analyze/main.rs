@@ -16,6 +16,7 @@ const SCRIPT: &str = "script -F time,cpu,pid,tid,event,period,ip,sym,dso,addr,we
 const SCRIPT_STACKS: &str = "script -F time,cpu,pid,tid,event,period,ip,sym,dso";
 const MEM: &str = "report --stdio --mem-mode --sort mem,sym";
 const SYMBOLS: &str = "report --stdio --sort sym";
+const SELF_ONLY: &str = "report --stdio --sort sym --no-children -g none";
 const BRANCHES: &str = "report --stdio -b";
 const C2C: &str = "c2c report --stdio";
 
@@ -39,7 +40,8 @@ const CASES: &[(&str, &str, &str)] = &[
         SYMBOLS,
         "make-loads.data flat-2M.data flat-2M.pmu flat-2M.parquet processes-2M.data",
     ),
-    ("profile", SYMBOLS, "stacks-2M.data stacks-2M.pmu stacks-2M.parquet deep-200k.data"),
+    ("profile", SYMBOLS, "stacks-2M.data stacks-2M.pmu stacks-2M.parquet"),
+    ("profile", SELF_ONLY, "stacks-2M.data deep-200k.data"),
     ("profile", "", "loads-20M.data tiny.pmu"),
     ("profile --folded", "", "stacks-2M.pmu"),
     ("branch", BRANCHES, "branches-200k.data branches-200k.pmu branches-200k.parquet"),
@@ -85,7 +87,9 @@ fn main() {
     let directory = std::path::absolute(directory).unwrap();
     let perf = perf().expect("set PMULOG_PERF to the perf from tests/tools/build-perf");
     let mut perf_times = HashMap::new();
-    println!("| `analyze` | Input | Time | Peak | perf | Faster by |\n|---|---|---|---|---|---|");
+    println!(
+        "| `analyze` | Input | Time | Peak | perf | Its time | Faster by |\n|---|---|---|---|---|---|---|"
+    );
     for (ours, theirs, name) in CASES
         .iter()
         .flat_map(|&(ours, theirs, names)| names.split(' ').map(move |name| (ours, theirs, name)))
@@ -110,12 +114,16 @@ fn main() {
             let perf_seconds = *perf_times
                 .entry(words.join(" "))
                 .or_insert_with(|| time(&perf, &words, &directory).0);
-            format!("{perf_seconds:.2} s | {:.1}x", perf_seconds / seconds)
+            format!(
+                "`{}` | {perf_seconds:.2} s | {:.1}x",
+                theirs.split(" -F").next().unwrap().replace(" --stdio", ""),
+                perf_seconds / seconds
+            )
         });
         let ours = if ours.is_empty() { "one screen".into() } else { format!("`{ours}`") };
         println!(
             "| {ours} | {name} | {seconds:.3} s | {peak_mb:.0} MB | {} |",
-            beside.as_deref().unwrap_or("|")
+            beside.as_deref().unwrap_or("| |")
         );
     }
 }
