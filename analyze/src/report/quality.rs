@@ -83,7 +83,7 @@ fn of_one(recording: &Recording) -> Result<Vec<Finding>> {
         let percent = 100.0 * lost(&samples) as f64 / (lost(&samples) as f64 + kept as f64);
         let remedy = match &samples[0].cause[..] {
             "ring" => "the kernel's ring was full; sample less often, or enlarge it with -m",
-            "hardware" => "the processor dropped them",
+            "hardware" => "the processor or the kernel dropped them; sample less often",
             _ => "the output could not keep up",
         };
         texts.push(format!(

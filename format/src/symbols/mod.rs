@@ -59,7 +59,7 @@ impl SymbolTable {
 
     /// The same, holding no more in memory than what is wanted.
     pub fn sift_kallsyms(mut kallsyms: impl BufRead, wanted: &Wanted) -> io::Result<SymbolTable> {
-        let (mut sieve, mut image) = (Sieve::new(wanted), None);
+        let (mut sieve, mut image, mut gap) = (Sieve::new(wanted), None, 0..0);
         // Each line waits for the next one. In a rising run that nothing wanted interrupts, as
         // most are, only the ends matter, and the rest need not be parsed.
         let (mut line, mut waiting, mut addresses) = (Vec::new(), Vec::new(), [u64::MAX; 3]);
@@ -67,9 +67,10 @@ impl SymbolTable {
             let digits = &line[..memchr::memchr(b' ', &line).unwrap_or(0)];
             addresses = [addresses[1], addresses[2], hexadecimal(digits).unwrap_or(0)];
             let [before, at, after] = addresses;
-            if !(before < at && at < after)
-                || wanted.touches(before, (after - before).saturating_add(1))
-            {
+            if !gap.contains(&before) {
+                gap = wanted.gap_from(before);
+            }
+            if !(before < at && at < after && after < gap.end) {
                 kernel_symbol(&waiting).into_iter().for_each(|symbol| sieve.offer(symbol));
             }
             std::mem::swap(&mut line, &mut waiting);

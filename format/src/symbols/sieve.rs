@@ -40,6 +40,11 @@ impl Wanted {
         next.is_some_and(|range| range.start < address.saturating_add(size))
     }
 
+    /// From an address up to the next wanted one.
+    pub(super) fn gap_from(&self, address: u64) -> Range<u64> {
+        address..self.0.get(self.next_after(address)).map_or(u64::MAX, |range| range.start)
+    }
+
     pub(super) fn lies_within(&self, span: Range<u64>) -> bool {
         let ends = self.0.first().zip(self.0.last());
         ends.is_none_or(|(first, last)| span.start <= first.start && last.end <= span.end)

@@ -27,6 +27,18 @@ fn the_kernels_symbols_reach_to_the_next_one() {
 }
 
 #[test]
+fn sifting_the_kernels_list_gives_the_names_that_all_of_it_gives() {
+    let line = |row: u64| format!("{:x} t name{row}\n", 0x1000 + row / 2 * 3 + row / 5);
+    let text: String = (0..200).map(line).collect();
+    for address in 0xff0..0x1180 {
+        let (wanted, mut expected) =
+            (at(&[address, address + 40]), SymbolTable::from_kallsyms(text.as_bytes()));
+        expected.keep(&wanted);
+        assert_eq!(SymbolTable::sift_kallsyms(text.as_bytes(), &wanted).unwrap(), expected);
+    }
+}
+
+#[test]
 fn hidden_kernel_addresses_give_no_names() {
     assert_eq!(SymbolTable::from_kallsyms(b"0000 T _stext\n0000 T second\n").symbols, []);
 }

@@ -81,6 +81,15 @@ fn compiler() -> Vec<String> {
     given("g++ -S -o /dev/null", "compiled.cc")
 }
 
+fn interpreter() -> Vec<String> {
+    given("/usr/bin/python3", "interpreted.py")
+}
+
+/// For as many page faults as a timer gives samples.
+fn thrice(workload: Vec<String>) -> Vec<String> {
+    [["sh", "-c", r#""$@"; "$@"; "$@""#, "sh"].map(String::from).into(), workload].concat()
+}
+
 fn bare(workload: &[String]) -> cost::Cost {
     measure(Command::new(&workload[0]).args(&workload[1..]))
 }
@@ -100,8 +109,10 @@ fn samples(recorders: &Recorders) {
     const STACKS: &str = "-e cpu-clock -c 50000 -g";
     let workloads = [
         ("fault loop", program(recorders, "faults", "500000"), &[FAULTS][..]),
-        ("compiler", compiler(), &[FAULTS, CLOCK, STACKS]),
-        ("interpreter", given("/usr/bin/python3", "interpreted.py"), &[FAULTS, CLOCK, STACKS]),
+        ("compiler", thrice(compiler()), &[FAULTS]),
+        ("compiler", compiler(), &[CLOCK, STACKS]),
+        ("interpreter", thrice(interpreter()), &[FAULTS]),
+        ("interpreter", interpreter(), &[CLOCK, STACKS]),
     ];
     for (name, workload, settings) in workloads {
         let alone =
