@@ -1,13 +1,17 @@
 //! The tables of one input file: read from its Parquet, or worked out as they are asked for.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fs::File;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 use polars::prelude::{DataFrame, HiveOptions, LazyFrame, PlRefPath, ScanArgsParquet, ScanSources};
+use polars_buffer::Buffer;
 
 use super::layout::Stored;
 use super::parquet::{read_batches, write_rows};
+use crate::import::Input;
 use crate::ingest::{Described, Ingest, Stacks, Tally};
 use crate::tables::{Cell, CounterRow, DATASET_VERSION, IntervalRow, RecordingRow, Row};
 
@@ -20,8 +24,31 @@ pub struct Part {
 
 enum Tables {
     Stored(Stored),
-    /// With the scratch file of its intervals, which several reports read.
-    Direct(Box<Ingest>, Mutex<Option<Arc<[File]>>>),
+    Direct(Box<Ingest>, Scratch),
+}
+
+/// Temporary Parquet that several reports read: the counters of some events, and under `None` the
+/// intervals. It is kept mapped, not open, since there may be thousands of inputs.
+#[derive(Default)]
+struct Scratch(Mutex<HashMap<Option<Vec<i32>>, Buffer<u8>>>);
+
+impl Scratch {
+    fn scan(
+        &self,
+        key: Option<&[i32]>,
+        write: impl FnOnce(File) -> Result<File>,
+    ) -> Result<LazyFrame> {
+        let bytes = match self.0.lock().unwrap().entry(key.map(Vec::from)) {
+            Entry::Occupied(entry) => entry.get().clone(),
+            Entry::Vacant(entry) => {
+                let file = tempfile::tempfile().map_err(Into::into).and_then(write);
+                let file =
+                    file.context("cannot write a temporary file; TMPDIR says where it goes")?;
+                entry.insert(Buffer::from_owner(Input::map(&file)?)).clone()
+            }
+        };
+        scan(ScanSources::Buffers([bytes].into()))
+    }
 }
 
 fn scan(sources: ScanSources) -> Result<LazyFrame> {
@@ -44,7 +71,7 @@ impl Part {
         let checkpoint = &ingest.description().checkpoint;
         let (recording, host) = (checkpoint.recording.clone(), checkpoint.machine.host.clone());
         let info = RecordingRow::of(&ingest).remove(0);
-        Part { recording, host, info, tables: Tables::Direct(Box::new(ingest), Mutex::default()) }
+        Part { recording, host, info, tables: Tables::Direct(Box::new(ingest), Scratch::default()) }
     }
 
     pub(super) fn stored(stored: Stored) -> Result<Part> {
@@ -92,28 +119,19 @@ impl Part {
     pub fn counters(&self, events: &[i32]) -> Result<LazyFrame> {
         match &self.tables {
             Tables::Stored(stored) => stored.scan(CounterRow::TABLE),
-            Tables::Direct(ingest, _) => {
-                let file = write_rows(tempfile::tempfile()?, None, |emit| {
-                    ingest.counters(|id| events.contains(&id), emit)
-                })?;
-                scan(ScanSources::Files([file].into()))
-            }
+            Tables::Direct(ingest, scratch) => scratch.scan(Some(events), |file| {
+                write_rows(file, None, |emit| ingest.counters(|id| events.contains(&id), emit))
+            }),
         }
     }
 
     pub fn intervals(&self) -> Result<LazyFrame> {
-        let (ingest, scratch) = match &self.tables {
-            Tables::Stored(stored) => return stored.scan(IntervalRow::TABLE),
-            Tables::Direct(ingest, scratch) => (ingest, scratch),
-        };
-        let mut scratch = scratch.lock().unwrap();
-        let file = match scratch.take() {
-            Some(file) => file,
-            None => {
-                [write_rows(tempfile::tempfile()?, None, |emit| ingest.intervals(emit))?].into()
+        match &self.tables {
+            Tables::Stored(stored) => stored.scan(IntervalRow::TABLE),
+            Tables::Direct(ingest, scratch) => {
+                scratch.scan(None, |file| write_rows(file, None, |emit| ingest.intervals(emit)))
             }
-        };
-        scan(ScanSources::Files(scratch.insert(file).clone()))
+        }
     }
 
     pub fn tally(&self, tallies: &[Tally]) -> Result<Vec<DataFrame>> {

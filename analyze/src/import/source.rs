@@ -26,6 +26,11 @@ pub trait Source: Send + Sync {
     fn read_counters(&self, _emit: &mut EmitReading) -> Result<()> {
         Ok(())
     }
+
+    /// The same, but readings without a count of a `wanted` event may be left out.
+    fn read_counters_of(&self, _wanted: &[bool], emit: &mut EmitReading) -> Result<()> {
+        self.read_counters(emit)
+    }
 }
 
 pub const BLOCK_VALUES: usize = 1 << 20;

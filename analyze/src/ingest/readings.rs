@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::Ingest;
 use super::intervals::Deriver;
+use super::{Ingest, Method};
 use crate::import::{Count, Reading};
-use crate::tables::{CounterRow, IntervalRow};
+use crate::tables::{CounterRow, EventRow, IntervalRow};
 
 const BATCH_ROWS: usize = 8192;
 
@@ -26,37 +26,46 @@ impl Ingest {
         if names.iter().all(Option::is_none) {
             return Ok(());
         }
-        self.in_batches(emit, |reading, rows| {
-            let named = |count: &Count| Some((*count, names.get(count.event as usize)?.clone()?));
-            rows.extend(
-                reading
-                    .counts
-                    .iter()
-                    .filter_map(named)
-                    .map(|(count, name)| self.counter(reading, &count, name)),
-            );
-        })
+        self.in_batches(
+            |event| wanted(event.event_id),
+            emit,
+            |reading, rows| {
+                let named =
+                    |count: &Count| Some((*count, names.get(count.event as usize)?.clone()?));
+                rows.extend(
+                    reading
+                        .counts
+                        .iter()
+                        .filter_map(named)
+                        .map(|(count, name)| self.counter(reading, &count, name)),
+                );
+            },
+        )
     }
 
     pub fn intervals(&self, emit: impl FnMut(&[IntervalRow]) -> Result<()>) -> Result<()> {
         let Some(deriver) = Deriver::new(self) else { return Ok(()) };
-        self.in_batches(emit, |reading, rows| rows.extend(deriver.interval(reading)))
+        self.in_batches(Method::uses, emit, |reading, rows| rows.extend(deriver.interval(reading)))
     }
 
     fn in_batches<R>(
         &self,
+        wanted: impl Fn(&EventRow) -> bool,
         mut emit: impl FnMut(&[R]) -> Result<()>,
         add: impl Fn(&Reading, &mut Vec<R>),
     ) -> Result<()> {
         let mut rows = Vec::new();
-        self.source.read_counters(&mut |reading| {
-            add(reading, &mut rows);
-            if rows.len() >= BATCH_ROWS {
-                emit(&rows)?;
-                rows.clear();
-            }
-            Ok(())
-        })?;
+        self.source.read_counters_of(
+            &self.events.iter().map(wanted).collect::<Vec<_>>(),
+            &mut |reading| {
+                add(reading, &mut rows);
+                if rows.len() >= BATCH_ROWS {
+                    emit(&rows)?;
+                    rows.clear();
+                }
+                Ok(())
+            },
+        )?;
         if rows.is_empty() { Ok(()) } else { emit(&rows) }
     }
 

@@ -49,6 +49,42 @@ pub fn events(recording: &Recording) -> Vec<&EventRow> {
     recording.events.iter().filter(|event| event.is_counted() || event.is_gauge()).collect()
 }
 
+/// Whether an event is there for the reports on SMIs and clocks, which say more than its total does.
+pub fn serves_clocks(event: &EventRow) -> bool {
+    use pmulog_format::meta::Meaning::*;
+    matches!(
+        event.meaning(),
+        Some(
+            Smi | Aperf
+                | Mperf
+                | Tsc
+                | Cycles
+                | RefCycles
+                | ProbeCycles
+                | ProbeNs
+                | IdleNs
+                | StealNs
+                | CoreThrottles
+                | PackageThrottles
+                | PowerThrottles
+                | CoreSleep
+                | PackageSleep
+                | LimitKhz
+        )
+    )
+}
+
+/// The reports that have something of their own to say.
+pub fn telling_kinds(dataset: &Dataset) -> Vec<Kind> {
+    let has_own = |recording: &Recording| {
+        !super::freq::can_use(recording) || !events(recording).into_iter().all(serves_clocks)
+    };
+    Kind::ALL
+        .into_iter()
+        .filter(|&kind| kind != Kind::Counters || dataset.recordings.iter().any(has_own))
+        .collect()
+}
+
 /// An event's name, and how many others of that name come before it. The same in any recording.
 fn identity<'a>(recording: &Recording, event: &'a EventRow) -> (&'a str, usize) {
     let is_earlier_twin = |other: &&EventRow| {

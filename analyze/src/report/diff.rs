@@ -7,11 +7,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use pmulog_format::meta::Meaning;
 
 use super::frames::{floats, texts};
 use super::words::{counted, distinct, figure};
-use super::{Finding, Kind, Report, Table, fleet, quality};
+use super::{Finding, Kind, Report, Table, counters, fleet, quality};
 use crate::dataset::{Dataset, Recording};
 use crate::tables::rows;
 
@@ -69,14 +68,16 @@ rows! {
 type Figures = BTreeMap<(&'static str, String), f64>;
 
 fn headlines(dataset: &Dataset) -> Result<Figures> {
-    use Meaning::*;
-    // These only serve the reports on SMIs and clocks.
-    let serving = dataset.recordings.iter().flat_map(|it| {
-        it.measuring(&[Smi, Aperf, Mperf, Tsc, ProbeCycles, ProbeNs, IdleNs, StealNs])
-    });
+    let serving = dataset
+        .recordings
+        .iter()
+        .flat_map(counters::events)
+        .filter(|event| counters::serves_clocks(event));
     let serving: Vec<String> = serving.map(|event| format!("{}: per_s", event.event)).collect();
     let mut figures = Figures::new();
-    for (kind, report) in super::available(dataset, &Kind::ALL, |kind| kind.report(dataset))? {
+    for (kind, report) in
+        super::available(dataset, &counters::telling_kinds(dataset), |kind| kind.report(dataset))?
+    {
         let (summary, rows): (&[&str], Option<(_, _, &[&str])>) = match kind {
             Kind::Smi => (&["smis_per_s", "smm_percent", "p50_us", "p99_us"], None),
             Kind::Freq => (&["busy_percent", "busy_mhz", "steal_percent"], None),

@@ -65,9 +65,10 @@ pub fn stream(query: LazyFrame) -> Result<DataFrame> {
 /// Hands the rows of a query to `add` a batch at a time, in order, and never holds them all.
 pub fn fold_batches<S: Default + Send + 'static>(
     query: LazyFrame,
+    state: S,
     add: fn(&mut S, DataFrame) -> PolarsResult<()>,
 ) -> Result<S> {
-    let state = Arc::new(Mutex::new(S::default()));
+    let state = Arc::new(Mutex::new(state));
     let shared = state.clone();
     let take =
         PlanCallback::new(move |batch| add(&mut shared.lock().unwrap(), batch).map(|()| false));

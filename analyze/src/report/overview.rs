@@ -16,7 +16,11 @@ pub fn report(dataset: &Dataset) -> Result<Report> {
         .retain(|finding| finding.level != Level::Note || finding.text.starts_with(info::LEFT_OUT));
     overview.tables.retain(|table| table.name == "reports");
     let (mut tables, mut available) = (Vec::new(), Vec::new());
-    for (kind, report) in super::available(dataset, &Kind::ALL, |kind| kind.report(dataset))? {
+    for (kind, report) in
+        super::available(dataset, &super::counters::telling_kinds(dataset), |kind| {
+            kind.report(dataset)
+        })?
+    {
         let (name, rows) = match kind {
             Kind::Profile => ("functions", 5),
             Kind::Mem => ("sources", 8),

@@ -47,6 +47,18 @@ fn noise_is_no_change_and_a_slower_clock_is_one() {
 }
 
 #[test]
+fn more_inputs_than_descriptors_are_read() {
+    let scratch = Scratch::new("hosts");
+    std::fs::create_dir(&scratch.file).unwrap();
+    (0..40).for_each(|number| {
+        scenarios::fleet_host(number, 0.2).write(&scratch.file.join(format!("{number}.pmu")))
+    });
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", "ulimit -n 32; RAYON_NUM_THREADS=2 exec \"$0\" smi --format json \"$1\""]);
+    assert_eq!(shell.args([&pmulog_tests::binary("analyze"), &scratch.file]).json()["summary"]["duration_s"].as_f64().map(f64::round), Some(8.0));
+}
+
+#[test]
 fn the_bad_bios_and_the_slow_host_are_found() {
     let scratch = Scratch::new("hosts");
     std::fs::create_dir(&scratch.file).unwrap();

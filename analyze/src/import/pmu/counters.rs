@@ -24,13 +24,18 @@ pub struct Streams<'a> {
 }
 
 impl<'a> Streams<'a> {
-    pub fn new(checkpoint: &'a Checkpoint) -> Self {
+    pub fn new(checkpoint: &'a Checkpoint, wanted: &[bool]) -> Self {
         let mut members: FxHashMap<u32, Vec<u32>> = FxHashMap::default();
         for (index, event) in checkpoint.events.iter().enumerate() {
             if matches!(event.role, Role::Counted | Role::Gauge) {
                 members.entry(event.group).or_default().push(index as u32);
             }
         }
+        // The counts of tasks are scaled together, so none of them can be skipped.
+        let is_needed = |&event: &u32| {
+            wanted[event as usize] || checkpoint.events[event as usize].scope == Scope::Tasks
+        };
+        members.retain(|_, events| events.iter().any(is_needed));
         Streams { checkpoint, members, last: FxHashMap::default(), of_tasks: Vec::new() }
     }
 

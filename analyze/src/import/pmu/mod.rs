@@ -105,7 +105,11 @@ impl Source for Pmu {
     }
 
     fn read_counters(&self, emit: &mut EmitReading) -> Result<()> {
-        let mut streams = counters::Streams::new(&self.description.checkpoint);
+        self.read_counters_of(&vec![true; self.description.checkpoint.events.len()], emit)
+    }
+
+    fn read_counters_of(&self, wanted: &[bool], emit: &mut EmitReading) -> Result<()> {
+        let mut streams = counters::Streams::new(&self.description.checkpoint, wanted);
         for frames in self.read_frames.chunks(64) {
             for place in frames {
                 self.with_frame(place, |frame| streams.read(frame, emit))?;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::dataset::Recording;
 use crate::ingest::Method;
-use crate::report::frames::{cols, fold_batches};
+use crate::report::frames::{cols, counts, fold_batches, stream};
 
 /// The weight of a speed whose busy share is unknown, or was logged as 0.00.
 const LEAST_BUSY: f64 = 1e-9;
@@ -170,6 +170,17 @@ const FLOATS: [&str; 4] = ["busy_percent", "busy_mhz", "avg_mhz", "steal_percent
 /// By CPU and the method's place in [`Method::ALL`].
 type Gathered = FxHashMap<(Option<i32>, i32), Vec<Point>>;
 
+/// Lists that grew by doubling would take three times the memory.
+fn with_room(rows: LazyFrame) -> Result<Gathered> {
+    let sizes = stream(rows.group_by(cols(&["cpu", "rank"])).agg([len()]))?;
+    let keys =
+        sizes.column("cpu")?.i32()?.iter().zip(sizes.column("rank")?.i32()?.into_no_null_iter());
+    Ok(keys
+        .zip(counts(&sizes, "len")?)
+        .map(|(key, points)| (key, Vec::with_capacity(points as usize)))
+        .collect())
+}
+
 fn gather(gathered: &mut Gathered, mut frame: DataFrame) -> PolarsResult<()> {
     frame.rechunk_mut();
     let wide = |name| frame.column(name)?.i64()?.cont_slice();
@@ -202,7 +213,7 @@ pub fn clocks(recording: &Recording) -> Result<Vec<Clock>> {
     wanted.extend(FLOATS.map(|name| col(name).fill_null(lit(f64::NAN))));
     let rows = recording.intervals()?.filter(col("method").is_not_null()).select(wanted);
     let mut cpus: BTreeMap<Option<i32>, BTreeMap<Method, Vec<Point>>> = BTreeMap::new();
-    for ((cpu, rank), points) in fold_batches(rows, gather)? {
+    for ((cpu, rank), points) in fold_batches(rows.clone(), with_room(rows)?, gather)? {
         cpus.entry(cpu).or_default().insert(Method::ALL[rank as usize], points);
     }
     // A task's clock is still wanted where whole CPUs have only the kernel's accounting.
