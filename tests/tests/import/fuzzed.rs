@@ -1,10 +1,11 @@
-//! Damaged inputs through the whole of `analyze`. The targets in fuzz/ reach only the importers.
+//! What the targets in fuzz/ found; and damaged inputs through the whole of `analyze`, of which
+//! those targets reach only the importers.
 
 use std::path::Path;
 
-use pmulog_tests::{analyze, corpus};
+use pmulog_tests::{analyze, corpus, report};
 
-use crate::{file, log};
+use crate::{file, log, total};
 
 #[track_caller]
 fn assert_survives(bytes: &[u8], what: &str) {
@@ -45,4 +46,13 @@ fn changed_recordings_cause_no_crash() {
         let Some(path) = corpus(name) else { return };
         assert_survives_changes(&path, &[&[0xff; 8], &[0; 8], &[0x7f], &[0x80]]);
     }
+}
+
+#[test]
+fn time_can_go_back_after_a_row_that_covers_no_cpu() {
+    let row = |second, cpus, value| {
+        format!("{second}.000000000,S0,{cpus},{value},,cycles,1000000000,100.00,,\n")
+    };
+    let log = file([row(2, 1, "5"), row(3, 0, "<not counted>"), row(1, 1, "6")].concat());
+    assert_eq!(total(&report("counters", log.path()), "cycles"), Some(11.0));
 }

@@ -90,6 +90,10 @@ impl Runs {
 
     #[inline]
     pub fn add(&mut self, row: &Row, line: u64, output: &mut Output) -> Result<()> {
+        // Such a row is for a core or socket where the event was not opened.
+        if row.cpus == Some(0) && !matches!(row.value, Value::Number(value) if value != 0.0) {
+            return Ok(());
+        }
         if self.is_running() && row.time_ns != self.run.time_ns {
             if self.is_timed() && row.time_ns > self.run.time_ns {
                 self.end_interval(output)?;
@@ -99,10 +103,6 @@ impl Runs {
         }
         (self.run.time_ns, self.last_line) = (row.time_ns, line);
         self.run.is_mean |= row.is_mean;
-        // Such a row is for a core or socket where the event was not opened.
-        if row.cpus == Some(0) && !matches!(row.value, Value::Number(value) if value != 0.0) {
-            return Ok(());
-        }
         let entry = self.entry(row, line).with_context(|| format!("line {line}"))?;
         self.entries.push(entry);
         Ok(())
