@@ -238,3 +238,26 @@ fn the_files_of_format_version_1_open() {
         }
     }
 }
+
+#[test]
+fn a_dataset_of_version_1_opens_whole() {
+    let dataset = repository().join("tests/golden/dataset-1");
+    // What the two scenarios plant: 40 samples each, and 4 s with SMIs of 112 µs and 1.9 ms.
+    assert_eq!(report("info", &dataset)["summary"]["samples"], 80);
+    assert_eq!(report("mem", &dataset)["summary"]["loads"], 40);
+    let profile = report("profile -e cpu-clock", &dataset);
+    assert_eq!(
+        crate::row(&profile, "functions", "symbol", "main")["inclusive_percent"]
+            .as_f64()
+            .map(f64::round),
+        Some(100.0)
+    );
+    assert_eq!(
+        crate::row(&report("counters", &dataset), "totals", "event", "msr/tsc/")["value"],
+        2 * 5 * 2_000_000_000u64
+    );
+    for name in ["smi", "fleet"] {
+        assert_eq!(report(name, &dataset)["summary"]["smi_count"], 4);
+    }
+    assert_eq!(report("freq", &dataset)["summary"]["method"], "aperf/mperf");
+}

@@ -1,12 +1,13 @@
 //! How busy each CPU was, how fast it ran, and when it slowed down.
 
 mod causes;
+mod episode_rows;
 mod episodes;
 mod findings;
 mod places;
 mod series;
+mod timeline;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -14,13 +15,15 @@ use anyhow::{Result, ensure};
 pub use places::{bands, spreads};
 pub use series::{Clock, Totals, clocks};
 
-use super::moments::{self, Span};
+use super::moments;
 use super::sums::By;
 use super::{Finding, Kind, Nothing, Report, Table, words};
 use crate::dataset::{Dataset, Recording};
 use crate::ingest::Method;
-use crate::tables::{WallTime, rows};
+use crate::tables::rows;
+use episode_rows::{EpisodeRow, episode_rows, span};
 use places::{Grouped, Spread};
+use timeline::{Step, timeline};
 
 const SPARKLINE_STEPS: u32 = 24;
 
@@ -63,62 +66,6 @@ rows! {
         method: String,
         /// For how long it was watched.
         duration_s: Option<f64>,
-    }
-
-    /// Stretches in which busy CPUs ran slower than they usually do.
-    struct EpisodeRow in "episodes" {
-        /// When it began.
-        time_ns: i64,
-        /// The same, in seconds since the start.
-        start_s: f64,
-        /// The same, by the wall clock.
-        wall_time: Option<WallTime>,
-        /// Its length.
-        length_ms: f64,
-        /// The CPUs affected.
-        cpus: String,
-        /// The packages, if it hit most of their watched CPUs and more than one core.
-        package_wide: Option<String>,
-        /// Their speed during it.
-        mhz: f64,
-        /// The lowest speed of any interval.
-        lowest_mhz: f64,
-        /// Their usual speed: the 90th percentile of their busy intervals.
-        usual_mhz: f64,
-        /// How far below that they ran.
-        depth_percent: f64,
-        /// Length times depth, summed over the CPUs.
-        lost_cpu_ms: f64,
-        /// How often the cores or packages were throttled for heat meanwhile.
-        thermal_throttles: Option<i64>,
-        /// How often they were throttled at a power limit.
-        power_throttles: Option<i64>,
-        /// The power of the hungriest package.
-        package_watts: Option<f64>,
-        /// The share of the time that the packages' cores spent in C-states.
-        sleep_percent: Option<f64>,
-        /// The lowest limit that the governor had.
-        limit_mhz: Option<f64>,
-        /// The share of the time that the hypervisor gave to others.
-        steal_percent: Option<f64>,
-        /// What the columns before suggest; null if none stands out.
-        likely_cause: Option<String>,
-    }
-
-    /// Each CPU in equal steps of time.
-    struct Step in "timeline" {
-        /// The CPU.
-        cpu: Option<i32>,
-        /// The start of the step, in seconds since the start.
-        start_s: f64,
-        /// Its end.
-        end_s: f64,
-        /// The share of it in which the CPU was not halted.
-        busy_percent: Option<f64>,
-        /// The clock speed while it was not halted.
-        busy_mhz: Option<f64>,
-        /// The lowest speed of a busy interval in it, so that short dips survive.
-        lowest_mhz: Option<f64>,
     }
 }
 
@@ -279,112 +226,4 @@ fn tables(
             .hidden(),
         packages.bands(("package_bands", "Each package's busy time in each band."))?.hidden(),
     ])
-}
-
-fn span(episode: &EpisodeRow) -> Span {
-    let length_ns = (episode.length_ms * 1e6) as i64;
-    let description = format!("{} MHz on CPU {}", words::figure(episode.mhz), episode.cpus);
-    Span {
-        earliest_ns: episode.time_ns,
-        latest_ns: episode.time_ns + length_ns,
-        length_ns,
-        description,
-    }
-}
-
-fn episode_rows(recording: &Recording, clocks: &[Clock]) -> Result<Vec<EpisodeRow>> {
-    let found = if recording.info.timed { episodes::find(clocks) } else { Vec::new() };
-    if found.is_empty() {
-        return Ok(Vec::new());
-    }
-    let (context, wall_clock) = (causes::Context::read(recording)?, recording.wall_clock()?);
-    let by_package = |cpus: &mut dyn Iterator<Item = Option<i32>>| {
-        let mut packages: BTreeMap<i32, BTreeSet<_>> = BTreeMap::new();
-        for cpu in cpus.filter_map(|cpu| recording.cpu(cpu?)) {
-            packages
-                .entry(cpu.package.unwrap_or(0))
-                .or_default()
-                .insert(cpu.core.unwrap_or(cpu.cpu));
-        }
-        packages
-    };
-    let row = |episode: &episodes::Episode| {
-        let dips = || episode.dips.iter();
-        let totals = Totals::merged(dips().map(|dip| &dip.totals));
-        let (mhz, causes) =
-            (totals.mhz.get().unwrap_or_default(), context.explain(episode, &totals));
-        let usual_mhz = dips().map(|dip| dip.usual_mhz * dip.totals.mhz.weight).sum::<f64>()
-            / totals.mhz.weight;
-        let was_busy = |clock: &&Clock| {
-            clock
-                .within(episode.start_ns, episode.end_ns)
-                .iter()
-                .any(|point| episodes::is_telling(clock, point))
-        };
-        let busy = by_package(&mut clocks.iter().filter(was_busy).map(|clock| clock.cpu));
-        let is_wide = |(package, cores): &(i32, BTreeSet<i32>)| {
-            cores.len() > 1 && 4 * cores.len() >= 3 * busy.get(package).map_or(0, BTreeSet::len)
-        };
-        let wide = words::cpu_list(
-            by_package(&mut dips().map(|dip| dip.cpu))
-                .into_iter()
-                .filter(is_wide)
-                .map(|(package, _)| package),
-        );
-        let (length_ms, depth) =
-            ((episode.end_ns - episode.start_ns) as f64 / 1e6, 1.0 - mhz / usual_mhz);
-        EpisodeRow {
-            time_ns: episode.start_ns,
-            start_s: recording.seconds(episode.start_ns),
-            wall_time: wall_clock.at(episode.start_ns),
-            length_ms,
-            cpus: words::cpu_list(dips().filter_map(|dip| dip.cpu)),
-            package_wide: (!wide.is_empty()).then_some(wide),
-            mhz,
-            lowest_mhz: dips().map(|dip| dip.lowest_mhz).fold(f64::INFINITY, f64::min),
-            usual_mhz,
-            depth_percent: 100.0 * depth,
-            lost_cpu_ms: length_ms * depth * episode.dips.len() as f64,
-            thermal_throttles: causes.thermal_throttles,
-            power_throttles: causes.power_throttles,
-            package_watts: causes.package_watts,
-            sleep_percent: causes.sleep_percent,
-            limit_mhz: causes.limit_mhz,
-            steal_percent: totals.steal.percent(),
-            likely_cause: causes.likely,
-        }
-    };
-    Ok(found.iter().map(row).collect())
-}
-
-/// A step is never shorter than the clock's intervals.
-fn timeline(recording: &Recording, clock: &Clock, steps: u32) -> Vec<Step> {
-    let spans = recording.spans();
-    let Some((&(start_ns, _), &(_, end_ns))) = spans.first().zip(spans.last()) else {
-        return Vec::new();
-    };
-    let interval_ns = clock.points.get(clock.points.len() / 2).map_or(1, |point| point.duration_ns);
-    let interval_ns = recording
-        .info
-        .interval_ns
-        .filter(|_| clock.method != Method::KernelAccounting)
-        .unwrap_or(interval_ns);
-    let steps = ((end_ns - start_ns) / interval_ns.max(1)).clamp(1, steps.into());
-    let edge = |step: i64| {
-        start_ns + (i128::from(end_ns - start_ns) * i128::from(step) / i128::from(steps)) as i64
-    };
-    let step = |step| {
-        let points = clock.within(edge(step), edge(step + 1));
-        let totals = Totals::of(points);
-        let telling = points.iter().filter(|point| episodes::is_telling(clock, point));
-        Step {
-            cpu: clock.cpu,
-            start_s: recording.seconds(edge(step)),
-            end_s: recording.seconds(edge(step + 1)),
-            busy_percent: totals.busy.percent(),
-            busy_mhz: totals.mhz.get(),
-            lowest_mhz: telling.filter_map(|point| point.mhz()).reduce(f64::min),
-        }
-    };
-    (0..steps).map(step).collect()
 }

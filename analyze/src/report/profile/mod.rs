@@ -1,5 +1,6 @@
 //! Where the time went: code, idleness, SMM or the hypervisor; and which code.
 
+mod findings;
 mod shares;
 mod wall;
 
@@ -8,7 +9,7 @@ use pmulog_format::meta::Meaning;
 use pmulog_format::perf::sample_type::CALLCHAIN;
 use polars::prelude::{DataFrame, IntoLazy, col};
 
-use super::frames::{self, cols, floats, heaviest_first, stacked, texts, total};
+use super::frames::{self, cols, heaviest_first, stacked, texts, total};
 use super::labels::{self, By, Labels};
 use super::{Finding, Kind, Nothing, Report, Table, freq, words};
 use crate::dataset::{Dataset, Recording};
@@ -238,7 +239,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         .map(|own| own.split)
         .reduce(|a, b| Ok(a?.plus(b?)))
         .expect("an event was chosen");
-    findings.extend(explain(
+    findings.extend(findings::explain(
         event,
         &functions,
         split,
@@ -300,58 +301,4 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         ),
     };
     Report::new(summary, findings, tables)
-}
-
-fn explain(
-    event: &EventRow,
-    functions: &DataFrame,
-    split: Result<Split, &str>,
-    unnamed_period: f64,
-) -> Result<Vec<Finding>> {
-    let mut findings = vec![match split {
-        Ok(split) => {
-            let parts = [
-                ("code", Some(split.code)),
-                ("idle", Some(split.idle)),
-                ("SMM", split.smm),
-                ("stolen", split.stolen),
-                ("unknown", Some(split.unknown())),
-            ];
-            let shares =
-                parts.into_iter().filter_map(|(name, ns)| Some((name, 100.0 * ns? / split.wall)));
-            let shares: Vec<String> = shares
-                .filter(|&(_, percent)| percent >= 0.05)
-                .map(|(name, percent)| format!("{percent:.1}% {name}"))
-                .collect();
-            Finding::result(format!("Wall time: {}.", shares.join(", ")))
-        }
-        Err(reason) => Finding::note(format!("Idle time is not known: {reason}.")),
-    }];
-    let (column, what) = match event.meaning() {
-        Some(Meaning::CpuClock) => ("time_percent", "the time in code"),
-        _ => ("percent", &event.event[..]),
-    };
-    let shares = texts(functions, "symbol")?
-        .into_iter()
-        .zip(floats(functions, column)?)
-        .filter_map(|(symbol, percent)| symbol.zip(percent));
-    if let Some((symbol, percent)) =
-        shares.reduce(|best, next| if next.1 > best.1 { next } else { best })
-    {
-        findings.push(Finding::result(format!(
-            "The heaviest function is {symbol}, with {}% of {what}.",
-            words::figure(percent)
-        )));
-    }
-    let unnamed_percent = 100.0 * unnamed_period / total(functions, "period")? as f64;
-    if unnamed_percent >= 10.0 {
-        findings.push(Finding::note(format!(
-            "{}% fell in code without names, shown as file[build id]+offset. --symbols DIR finds binaries and debug files by build id.",
-            words::figure(unnamed_percent)
-        )));
-    }
-    findings.extend(
-        event.only.as_ref().map(|mode| Finding::note(format!("Only {mode} mode was sampled."))),
-    );
-    Ok(findings)
 }

@@ -1,6 +1,8 @@
 //! System management interrupts: how many, how long each one was, and in what patterns.
 
 mod baseline;
+mod findings;
+mod limit;
 mod measure;
 mod merge;
 mod passive;
@@ -10,13 +12,13 @@ mod witness;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use pmulog_format::meta::Meaning;
 
+pub use limit::passes_limit;
 pub use measure::{Measured, SmiRow, measure};
 
 use super::distribution::{percentile, sorted};
-use super::frames::floats;
 use super::info::common;
 use super::moments::{self, Moment, Span};
 use super::{Finding, Kind, Report, Table, words};
@@ -113,7 +115,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     let (mut each, mut commonest) = (Vec::new(), None::<Family>);
     for (recording, measured) in recordings.iter().zip(&all) {
         let families = patterns::families(&measured.smis, recording.info.timed);
-        let mut own = explain(recording, measured, &families);
+        let mut own = findings::explain(recording, measured, &families);
         each.push((
             *recording,
             tables(recording, measured, &families, moments.as_deref(), &mut own)?,
@@ -256,107 +258,5 @@ fn summary(recordings: &[&Recording], all: &[Measured], commonest: Option<Family
         cpu_model: common(recordings, |recording| recording.info.cpu_model.clone()),
         bios: common(recordings, bios),
         microcode: common(recordings, |recording| recording.info.microcode.clone()),
-    }
-}
-
-fn explain(recording: &Recording, measured: &Measured, families: &[Family]) -> Vec<Finding> {
-    let during = measured
-        .watched_ns
-        .map_or(String::new(), |ns| format!(" in {}", words::duration(ns as f64)));
-    let mut findings = Vec::new();
-    match (measured.count, measured.passive.summed) {
-        (Some(0), _) => findings.push(Finding::result(format!("No SMI{during}."))),
-        (Some(count), _) => {
-            let described = families.iter().take(4).filter(|_| recording.info.timed).map(|family| &family.description[..]);
-            let described = described.collect::<Vec<_>>().join("; ");
-            let colon = if described.is_empty() { "" } else { ": " };
-            findings.push(Finding::notice(format!("{}{during}{colon}{described}.", words::counted(count, "SMI"))));
-        }
-        (None, Some((sum, _))) => findings.push(Finding::notice(format!(
-            "The SMI counters of an unknown number of CPUs add up to {}. Each SMI stops every CPU, so divide by their number, or record each CPU apart.",
-            words::count(sum)
-        ))),
-        (None, None) => findings.push(Finding::note("This machine has no SMI counter that could be read, so the cause of a stall cannot be told.")),
-    }
-    let with_method = |method: Option<&str>| {
-        measured.smis.iter().filter(|smi| smi.method.as_deref() == method).count() as i64
-    };
-    match measured.no_estimate {
-        Some(reason) if measured.stall_us().is_none() => {
-            findings.push(Finding::notice(format!("The cost of the SMIs was not measured: {reason}. `rec --witness CPU` times them on any machine.")));
-        }
-        _ if with_method(None) > 0 => {
-            findings.push(Finding::note(format!(
-                "{} could not be timed; the share of time takes them as average ones.",
-                words::counted(with_method(None), "SMI")
-            )));
-        }
-        _ => {}
-    }
-    if with_method(Some(merge::MEAN)) > 0 {
-        let count = words::counted(with_method(Some(merge::MEAN)), "SMI");
-        findings.push(Finding::note(format!("{count} shared an interval, so their length is a mean, and the longest may be longer. Read the counters more often.")));
-    }
-    if let Some(cpu) = recording.info.witness_cpu.filter(|&cpu| recording.filter.has_cpu(cpu)) {
-        let stalls = &measured.witnessed.stalls;
-        let threshold = words::duration(recording.info.witness_threshold_ns.unwrap_or(0) as f64);
-        let longest = stalls.iter().max_by_key(|stall| stall.1).map_or(
-            String::new(),
-            |&(time_ns, gap_ns, class)| {
-                format!(
-                    "; the longest took {} at {:.3} s ({})",
-                    words::duration(gap_ns as f64),
-                    recording.seconds(time_ns),
-                    class.name()
-                )
-            },
-        );
-        findings.push(Finding::result(format!(
-            "The witness on CPU {cpu} saw {} over {threshold}{longest}.",
-            words::counted(stalls.len() as i64, "stall")
-        )));
-    }
-    if recording.info.virtual_machine == Some(true) && measured.count.is_some() {
-        findings.push(Finding::note(
-            "In a virtual machine the counter sees only the guest's own SMIs, not the host's.",
-        ));
-    }
-    findings
-}
-
-/// Whether an SMI was longer than `limit`. It is an error if the report cannot tell.
-pub fn passes_limit(report: &Report, limit: Duration) -> Result<bool> {
-    let limit_us = limit.as_secs_f64() * 1e6;
-    if report.figure("max_us").is_some_and(|us| us > limit_us) {
-        return Ok(true);
-    }
-    let cannot_tell =
-        format!("cannot tell whether an SMI was longer than {}", words::duration(limit_us * 1e3));
-    let Some(count) = report.figure("smi_count") else {
-        // With no counter, no stall over the limit still means no SMI over it.
-        let is_clear = report.figure("longest_stall_us").is_some_and(|us| us <= limit_us);
-        return if is_clear {
-            Ok(false)
-        } else {
-            bail!("{cannot_tell}: the input has no count of SMIs")
-        };
-    };
-    let smis = &report.table("smis").expect("the report has this table").frame;
-    let bounds = floats(smis, "at_most_us")?
-        .into_iter()
-        .zip(floats(smis, "cost_us")?)
-        .zip(floats(smis, "error_us")?);
-    let is_within =
-        |((bound_us, cost_us), error_us): &((Option<f64>, Option<f64>), Option<f64>)| {
-            bound_us
-                .or(cost_us.map(|us| us + 2.0 * error_us.unwrap_or(0.0)))
-                .is_some_and(|us| us <= limit_us)
-        };
-    match count as i64 - bounds.filter(is_within).count() as i64 {
-        0 => Ok(false),
-        doubtful => bail!(
-            "{cannot_tell}: the length of {} is not known well enough",
-            words::counted(doubtful, "SMI")
-        ),
     }
 }
