@@ -105,6 +105,10 @@ fn grid(is_terminal: bool) -> comfy_table::Table {
     if !is_terminal {
         grid.force_no_tty();
     }
+    // A terminal that was never given a size says that it has no columns.
+    if grid.width().is_some_and(|columns| columns < 40) {
+        grid.set_width(80);
+    }
     grid
 }
 
@@ -229,7 +233,7 @@ fn brief_table(table: &Table, is_terminal: bool, out: &mut impl Write) -> Result
     rows(table, &chosen, &columns, true, is_terminal, out)?;
     if height > chosen.len() {
         let by =
-            table.brief_by.map_or(String::new(), |name| format!(" with less {}", heading(name)));
+            table.brief_by.map_or(String::new(), |name| format!(", lower in {}", heading(name)));
         writeln!(
             out,
             "  … and {} more{by}: --table {}",

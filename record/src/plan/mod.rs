@@ -33,6 +33,8 @@ pub struct Plan {
     pub probe_frequency: bool,
     /// Also read what sysfs and procfs say of idle and stolen time, throttling and limits.
     pub frequency_context: bool,
+    /// Idle and stolen time, without which a profile of cycles says nothing of wall time.
+    pub accounting: bool,
     /// The counter that a witness on any of its CPUs can read.
     pub smi_counter: Option<PlannedEvent>,
     /// What the default set wanted and this machine cannot give, each with its cause.

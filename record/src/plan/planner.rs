@@ -208,6 +208,8 @@ impl<'a> Planner<'a> {
             groups,
             interval: self.request.interval(),
             probe_frequency: self.probe_frequency,
+            accounting: self.request.presets.profile
+                && matches!(self.coverage.target, super::Target::Cpus),
             frequency_context: self.request.presets.freq || self.request.is_default(),
             smi_counter,
             target: self.coverage.target,

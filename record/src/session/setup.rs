@@ -71,7 +71,7 @@ pub fn recorder<'a>(
     }
     let cpus = &plan.machine.cpus;
     let watched: Vec<_> = cpus.iter().filter(|cpu| plan.watched_cpus.contains(&cpu.cpu)).collect();
-    let context = (plan.probe_frequency || plan.frequency_context)
+    let context = (plan.probe_frequency || plan.frequency_context || plan.accounting)
         .then(|| Context::new(&plan.host.root, &watched, plan.frequency_context, layout));
     let checkpoint = Checkpoint {
         recording,

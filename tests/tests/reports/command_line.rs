@@ -116,3 +116,20 @@ fn help_completions_the_manual_and_the_page_of_tables_are_current() {
         "end docs/tables.md with `analyze tables`"
     );
 }
+
+#[test]
+fn a_terminal_gets_colour_and_whole_words_even_if_it_has_no_size() {
+    let Some(script) = pmulog_tests::tool("script") else { return };
+    let scratch = Scratch::of(&scenarios::server(2, 1.0, 0));
+    let line = format!(
+        "'{}' freq '{}'",
+        pmulog_tests::binary("analyze").display(),
+        scratch.file.display()
+    );
+    let screen = std::process::Command::new(script)
+        .args(["-qec", &line, "/dev/null"])
+        .env_remove("NO_COLOR")
+        .stdin(Stdio::null())
+        .succeeds();
+    assert!(screen.contains("\u{1b}[") && screen.contains("while busy"), "{screen}");
+}

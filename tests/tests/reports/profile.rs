@@ -146,3 +146,17 @@ fn shares_of_real_recordings_agree_with_perf_report() {
         assert!((number(&row(&report, "groups", "cpu", cpu)["percent"]) - percent).abs() < 0.011);
     }
 }
+
+#[test]
+fn a_profile_of_whole_cpus_brings_the_idle_time_along() {
+    let scratch = Scratch::new("run.pmu");
+    let ran = pmulog_tests::rec()
+        .args(["--profile", "-a", "--no-symbols", "--duration", "300ms", "-o"])
+        .arg(&scratch.file)
+        .output()
+        .unwrap();
+    if !ran.status.success() && String::from_utf8_lossy(&ran.stderr).contains("paranoid") {
+        return pmulog_tests::skip("needs the right to watch whole CPUs");
+    }
+    assert_eq!(scratch.report("profile")["summary"]["method"], "kernel accounting");
+}

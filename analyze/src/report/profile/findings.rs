@@ -50,6 +50,13 @@ pub fn explain(
             words::figure(percent)
         )));
     }
+    if event.meaning() == Some(Meaning::Cycles)
+        && floats(functions, "time_percent")?.iter().all(Option::is_none)
+    {
+        findings.push(Finding::note(
+            "Shares of time need the clock speed, which `rec --profile --freq` records.",
+        ));
+    }
     let unnamed_percent = 100.0 * unnamed_period / total(functions, "period")? as f64;
     if unnamed_percent >= 10.0 {
         findings.push(Finding::note(format!(

@@ -139,7 +139,7 @@ fn tables(
     let clock = recording.wall_clock()?;
     let stall = |&(time_ns, gap_ns, class): &(i64, i64, Class)| Stall {
         time_ns,
-        start_s: recording.seconds(time_ns),
+        start_s: recording.seconds(time_ns).max(0.0),
         wall_time: clock.at(time_ns),
         length_us: gap_ns as f64 / 1e3,
         class: class.name().into(),
