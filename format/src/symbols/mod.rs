@@ -4,9 +4,8 @@
 //! tables from binaries that it finds. Names are kept mangled.
 
 mod elf;
+mod kernel;
 mod sieve;
-
-use std::io::{self, BufRead};
 
 use serde::{Deserialize, Serialize};
 
@@ -52,43 +51,6 @@ pub struct Symbol {
 }
 
 impl SymbolTable {
-    /// From the text of `/proc/kallsyms`. It is empty if the kernel hid the addresses.
-    pub fn from_kallsyms(text: &[u8]) -> SymbolTable {
-        SymbolTable::sift_kallsyms(text, &Wanted::all()).expect("a slice can always be read")
-    }
-
-    /// The same, holding no more in memory than what is wanted.
-    pub fn sift_kallsyms(mut kallsyms: impl BufRead, wanted: &Wanted) -> io::Result<SymbolTable> {
-        let (mut sieve, mut image, mut gap) = (Sieve::new(wanted), None, 0..0);
-        // Each line waits for the next one. In a rising run that nothing wanted interrupts, as
-        // most are, only the ends matter, and the rest need not be parsed.
-        let (mut line, mut waiting, mut addresses) = (Vec::new(), Vec::new(), [u64::MAX; 3]);
-        while kallsyms.read_until(b'\n', &mut line)? > 0 {
-            let digits = &line[..memchr::memchr(b' ', &line).unwrap_or(0)];
-            addresses = [addresses[1], addresses[2], hexadecimal(digits).unwrap_or(0)];
-            let [before, at, after] = addresses;
-            if !gap.contains(&before) {
-                gap = wanted.gap_from(before);
-            }
-            if !(before < at && at < after && after < gap.end) {
-                kernel_symbol(&waiting).into_iter().for_each(|symbol| sieve.offer(symbol));
-            }
-            std::mem::swap(&mut line, &mut waiting);
-            line.clear();
-            if waiting.ends_with(b" _stext\n") {
-                image = Some(after);
-            }
-            // The kernel is slow to make this text. Its own image comes first, in order.
-            let is_past = |start| start == 0 || wanted.lies_within(start..after);
-            if !waiting.ends_with(b"]\n") && image.is_some_and(is_past) {
-                break;
-            }
-        }
-        kernel_symbol(&waiting).into_iter().for_each(|symbol| sieve.offer(symbol));
-        let symbols = settle(sieve.kept(), wanted);
-        Ok(SymbolTable { path: KERNEL.into(), symbols, ..Self::default() })
-    }
-
     /// From the text of `/tmp/perf-PID.map`: address, size and name. A later line replaces an
     /// earlier one of the same address.
     pub fn from_perf_map(pid: u32, text: &[u8]) -> SymbolTable {
@@ -138,21 +100,5 @@ impl SymbolTable {
 }
 
 fn hexadecimal(word: &[u8]) -> Option<u64> {
-    let digits = word.strip_prefix(b"0x").unwrap_or(word);
-    let append = |value: u64, &digit| Some(value << 4 | u64::from(char::from(digit).to_digit(16)?));
-    (1..=16).contains(&digits.len()).then(|| digits.iter().try_fold(0, append))?
-}
-
-fn kernel_symbol(line: &[u8]) -> Option<Candidate<Vec<u8>>> {
-    // The last symbol of a module would otherwise swallow whatever lies before the next one.
-    const LONGEST_BYTES: u64 = 1 << 20;
-    let mut words = line.split(u8::is_ascii_whitespace);
-    let address = hexadecimal(words.next()?).filter(|&address| address != 0)?;
-    let binding = match words.next()? {
-        b"a" | b"A" => return None,
-        b"w" | b"W" => 2,
-        kind => u8::from(kind.first()?.is_ascii_lowercase()),
-    };
-    let limit = address.saturating_add(LONGEST_BYTES);
-    Some(Candidate { address, size: 0, limit, binding, name: words.next()?.to_vec() })
+    u64::from_str_radix(str::from_utf8(word).ok()?.trim_start_matches("0x"), 16).ok()
 }

@@ -9,7 +9,7 @@ mod tables;
 use std::sync::Arc;
 
 use pmulog_format::chunk::{Field, Samples};
-use pmulog_format::perf::CONTEXT_MAX;
+use pmulog_format::perf::{CONTEXT_KERNEL, CONTEXT_MAX};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use binary::{Binaries, Binary, set_spare_descriptors};
@@ -83,7 +83,15 @@ impl Touched {
                 }
             };
             code(ip);
-            callers.next().unwrap_or_default().iter().copied().for_each(&mut code);
+            // Code without frame pointers leaves rubbish in its chains, some like kernel addresses.
+            let mut in_kernel = is_kernel(ip);
+            for &frame in callers.next().unwrap_or_default() {
+                if frame >= CONTEXT_MAX {
+                    in_kernel = frame == CONTEXT_KERNEL;
+                } else if is_kernel(frame) == in_kernel {
+                    code(frame);
+                }
+            }
             for (lengths, rest) in &mut lists {
                 let own = lengths.get(row).and_then(|&length| rest.split_off(..length as usize));
                 own.unwrap_or_default().iter().copied().for_each(&mut code);
@@ -154,5 +162,27 @@ impl Touched {
     pub fn bytes(&self) -> usize {
         let spots: usize = self.binaries.values().map(|(_, spots)| spots.capacity()).sum();
         spots * size_of::<Spot>() + self.kernel.capacity() * size_of::<u64>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pmulog_format::perf::CONTEXT_USER;
+
+    use super::*;
+
+    #[test]
+    fn only_the_kernels_part_of_a_chain_is_looked_up_in_the_kernel() {
+        let [ip, caller, rubbish] = [1, 2, 3].map(|low| u64::MAX << 31 | low);
+        let mut samples = Samples::default();
+        samples[Field::Task] = vec![5_000_000; 2];
+        samples[Field::Ip] = vec![ip, 8];
+        samples[Field::StackDepth] = vec![5, 3];
+        samples[Field::Stack] = vec![CONTEXT_KERNEL, ip, caller, CONTEXT_USER, rubbish];
+        samples[Field::Stack].extend([CONTEXT_USER, 8, rubbish + 1]);
+        samples.fold_stacks();
+        let mut touched = Touched::default();
+        touched.note(&samples, &mut Tasks::new(true, false), 0);
+        assert_eq!(touched.kernel, [ip, caller].into_iter().collect());
     }
 }

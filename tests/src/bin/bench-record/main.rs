@@ -190,11 +190,15 @@ fn counters(recorders: &Recorders) {
 }
 
 fn symbols(recorders: &Recorders) {
-    let [cost] = compare(RUNS, |tool| {
-        let run = |mode| recorders.run(tool, mode, "-e cpu-clock -F 4000 -g", &compiler());
-        [(run(Mode::Usual).own_cpu_s - run(Mode::Nameless).own_cpu_s) * 1e3]
-    });
-    row("compiler, 4 kHz, `-g`: CPU for keeping names", "ms", cost);
+    for flags in
+        ["-e cpu-clock:u -F 4000 -g", "-e cpu-clock -F 4000 -g", "-e cpu-clock -F 20000 -g"]
+    {
+        let [cost] = compare(RUNS, |tool| {
+            let run = |mode| recorders.run(tool, mode, flags, &compiler()).own_cpu_s;
+            [(run(Mode::Usual) - run(Mode::Nameless)) * 1e3]
+        });
+        row(&format!("compiler, `{flags}`: CPU for keeping names"), "ms", cost);
+    }
 }
 
 fn default_recording(recorders: &Recorders) {
