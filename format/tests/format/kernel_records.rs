@@ -16,8 +16,12 @@ fn record(kind: u64, misc: u64, body: &[u64]) -> Vec<u8> {
 }
 
 fn decode(bytes: &[u8]) -> pmulog_format::Result<Sideband> {
+    decode_with(Attr::BUILD_ID, bytes)
+}
+
+fn decode_with(flags: u64, bytes: &[u8]) -> pmulog_format::Result<Sideband> {
     let sample_type = bit::TID | bit::TIME | bit::ID | bit::STREAM_ID | bit::CPU | bit::IDENTIFIER;
-    let attr = Attr { sample_type, flags: Attr::SAMPLE_ID_ALL, ..Attr::default() };
+    let attr = Attr { sample_type, flags: flags | Attr::SAMPLE_ID_ALL, ..Attr::default() };
     decode_sideband(&Record::read(&mut Cursor::new(bytes))?, &attr, |id| (id == ID).then_some(4))
 }
 
@@ -51,6 +55,12 @@ fn each_kind_is_decoded() {
         let expected = Sideband { time_ns: 500, cpu: Some(3), pid, tid: pid + 1, detail };
         assert_eq!(decode(&bytes).unwrap(), expected);
     }
+}
+
+#[test]
+fn a_build_id_flag_that_leaked_from_another_session_is_ignored() {
+    let flagged = |misc| decode_with(0, &record(10, misc, &[TASK, 1, 2, 3, 254, 9, 0, 5, PATH]));
+    assert_eq!(flagged(1 << 14).unwrap(), flagged(0).unwrap());
 }
 
 #[test]
