@@ -188,7 +188,6 @@ impl Recording {
         &self,
         wanted: [Option<Tally>; N],
     ) -> Result<[Option<DataFrame>; N]> {
-        wanted.iter().flatten().try_for_each(Tally::check)?;
         let pids = self.filter.pid.iter().map(|&pid| pid.into());
         let conditions = [
             self.cpu_condition(),

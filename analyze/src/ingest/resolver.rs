@@ -186,7 +186,10 @@ impl<'a> Resolver<'a> {
     fn uncached_code(&mut self, at: Moment, mode: Mode, address: u64) -> Code {
         let names = self.ingest.names();
         let Space { found, mapping_id, scopes, .. } = self.space(at, mode, address, 16);
-        let scope = scopes[0].get_or_insert_with(|| Some(names.scope(found.mapping?)));
+        // Without frame pointers, a stack holds stray words, and those that point at data name no code.
+        let is_code = |&index: &u32| names.spaces.mappings[index as usize].mapping.executable;
+        let scope =
+            scopes[0].get_or_insert_with(|| Some(names.scope(found.mapping.filter(is_code)?)));
         let symbol = scope.as_ref().map_or((SymbolKey::Unmapped, 0), |scope| scope.code(address));
         let (from_ns, until_ns, mapping_id) = (found.times.start, found.times.end, *mapping_id);
         let code = Code {

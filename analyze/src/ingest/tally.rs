@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use anyhow::Result;
 use polars::prelude::{DataType, Expr, col, lit};
 
 use crate::tables::{Column, NULL, SampleTable};
@@ -138,17 +137,6 @@ impl Tally {
     /// What a null adds to the sum. A sample without a period stands for one event.
     pub(super) fn null_adds(&self) -> i64 {
         (self.summed == Column::Period).into()
-    }
-
-    pub fn check(&self) -> Result<()> {
-        let lacking = self.keys.iter().find(|key| !self.table.columns().contains(&key.column));
-        lacking.map_or(Ok(()), |key| {
-            anyhow::bail!(
-                "the table `{}` has no `{}` to group by",
-                self.table.name(),
-                key.column.name()
-            )
-        })
     }
 
     pub fn columns(&self) -> impl Iterator<Item = Column> {

@@ -4,7 +4,9 @@ use anyhow::Result;
 use pmulog_format::catalog::{self, CACHE_LEVELS, Clues};
 use pmulog_format::meta::Meaning;
 
-use super::sums::{self, By, Cell};
+use super::places::{self, By};
+use super::ratios::{self, Term};
+use super::sums::{self, Cell};
 use super::{Finding, Kind, Nothing, Report, words};
 use crate::dataset::{Dataset, Recording};
 use crate::tables::{EventRow, rows};
@@ -49,61 +51,55 @@ pub fn events(recording: &Recording) -> Vec<&EventRow> {
     sums::events_meaning(recording, CACHE_LEVELS.as_flattened())
 }
 
-fn levels(cells: &[&Cell]) -> Vec<Level> {
-    let instructions = sums::of_meaning(cells, Meaning::Instructions);
-    let level = |(index, meanings): (usize, &[Meaning; 3])| {
-        let [hit, miss, access] = meanings.map(|meaning| sums::of_meaning(cells, meaning));
-        let seconds = sums::seconds(
-            cells
-                .iter()
-                .copied()
-                .filter(|cell| cell.event.meaning().is_some_and(|own| meanings.contains(&own))),
-        );
-        let value = |term: Option<(sums::Sum, &EventRow)>| term?.0.value();
-        let name =
-            |term: Option<(sums::Sum, &EventRow)>| term.map(|(_, event)| event.event.clone());
-        // Counters that were multiplexed apart can disagree; a negative rest is no measurement.
-        let rest = |part| {
-            Some((value(access)? - value(part)?, format!("{} - {}", name(access)?, name(part)?)))
-                .filter(|(rest, _)| *rest >= 0.0)
-        };
-        let (hits, hit_formula) = value(hit).zip(name(hit)).or_else(|| rest(miss)).unzip();
-        let (misses, miss_formula) = value(miss).zip(name(miss)).or_else(|| rest(hit)).unzip();
-        let terms = [("hits", hit_formula), ("misses", miss_formula)];
-        let formula: Vec<String> = terms
-            .into_iter()
-            .filter_map(|(what, formula)| Some(format!("{what} = {}", formula?)))
-            .collect();
-        let same_scope = |(_, event): &(sums::Sum, &EventRow)| {
-            [hit, miss, access]
-                .iter()
-                .flatten()
-                .all(|(_, own)| (&own.scope, &own.only) == (&event.scope, &event.only))
-        };
-        let per = |count: Option<f64>, of: Option<f64>| Some(count? / of.filter(|&of| of > 0.0)?);
-        hits.or(misses).map(|_| Level {
-            level: format!("L{}", index + 1),
-            hits,
-            misses,
-            miss_percent: per(
-                misses,
-                hits.zip(misses).map(|(hits, misses)| (hits + misses) / 100.0),
-            ),
-            misses_per_kilo_instruction: per(
-                misses,
-                value(instructions.filter(same_scope)).map(|count| count / 1e3),
-            ),
-            hits_per_s: per(hits, seconds),
-            misses_per_s: per(misses, seconds),
-            coverage_percent: [hit, miss, access]
-                .iter()
-                .flatten()
-                .filter_map(|(sum, _)| sum.coverage_percent())
-                .reduce(f64::min),
-            formula: formula.join("; "),
-        })
+fn level(cells: &[&Cell], number: usize, [hit, miss, access]: [Meaning; 3]) -> Option<Level> {
+    let own = |term: &Term| Some((term.value, term.events.clone()));
+    // Counters that were multiplexed apart can disagree; a negative rest is no measurement.
+    let rest = |all: &Term, part: &Term| {
+        (all.value >= part.value)
+            .then(|| (all.value - part.value, format!("{} - {}", all.events, part.events)))
     };
-    CACHE_LEVELS.iter().enumerate().filter_map(level).collect()
+    let (terms, hits, misses) = if let Some(terms) = ratios::pair(cells, [hit, miss]) {
+        let counts = (own(&terms[0]), own(&terms[1]));
+        (Vec::from(terms), counts.0, counts.1)
+    } else if let Some(terms) = ratios::pair(cells, [access, miss]) {
+        let counts = (rest(&terms[0], &terms[1]), own(&terms[1]));
+        (Vec::from(terms), counts.0, counts.1)
+    } else if let Some(terms) = ratios::pair(cells, [access, hit]) {
+        let counts = (own(&terms[1]), rest(&terms[0], &terms[1]));
+        (Vec::from(terms), counts.0, counts.1)
+    } else if let Some(term) = ratios::alone(cells, miss) {
+        let misses = own(&term);
+        (vec![term], None, misses)
+    } else {
+        let term = ratios::alone(cells, hit)?;
+        let hits = own(&term);
+        (vec![term], hits, None)
+    };
+    let ((hits, hit_formula), (misses, miss_formula)) = (hits.unzip(), misses.unzip());
+    let formula = [("hits", hit_formula), ("misses", miss_formula)]
+        .map(|(what, formula)| Some(format!("{what} = {}", formula?)));
+    let per = |count: Option<f64>, of: Option<f64>| Some(count? / of.filter(|&of| of > 0.0)?);
+    let each_instruction = |meaning| ratios::ratio(cells, [meaning, Meaning::Instructions]);
+    let missed =
+        each_instruction(miss).or_else(|| Some(each_instruction(access)? - each_instruction(hit)?));
+    Some(Level {
+        level: format!("L{number}"),
+        hits,
+        misses,
+        miss_percent: per(misses, hits.zip(misses).map(|(hits, misses)| (hits + misses) / 100.0)),
+        misses_per_kilo_instruction: missed.filter(|&share| share >= 0.0).map(|share| 1e3 * share),
+        hits_per_s: per(hits, terms[0].seconds),
+        misses_per_s: per(misses, terms[0].seconds),
+        coverage_percent: ratios::lowest_coverage(&terms),
+        formula: formula.into_iter().flatten().collect::<Vec<_>>().join("; "),
+    })
+}
+
+fn levels(cells: &[&Cell]) -> Vec<Level> {
+    (1..)
+        .zip(CACHE_LEVELS)
+        .filter_map(|(number, meanings)| level(cells, number, meanings))
+        .collect()
 }
 
 /// What an event counts, prefetches or not, since two counters of "misses" seldom agree.
@@ -132,7 +128,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
             }
         }
         events.extend(sums::events_meaning(recording, &[Meaning::Instructions]));
-        cells.extend(sums::cells(recording, &events, by_second)?);
+        cells.extend(sums::comparable_cells(recording, &events, by_second)?);
     }
     let all = levels(&cells.iter().collect::<Vec<_>>());
     if all.is_empty() {
@@ -145,10 +141,11 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     if !rates.is_empty() {
         findings.push(Finding::result(format!("Cache misses: {}.", rates.join(", "))));
     }
-    findings.extend(sums::estimate_note(&cells));
+    let pairs = CACHE_LEVELS.map(|[hit, miss, access]| [[hit, miss], [access, miss]]);
+    findings.extend(ratios::findings(&cells, pairs.as_flattened()));
 
     const DETAIL: &[&str] = &["formula", "hits_per_s"];
-    let by = |name, keys: &[By]| sums::table(name, &cells, keys, levels);
+    let by = |name, keys: &[By]| places::table(name, &cells, keys, levels);
     let mut tables = vec![
         super::Table::of(&all)?.brief(3, &["hits_per_s"]),
         by(("packages", "Each level in each package."), &[By::Package])?.brief(12, DETAIL),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::sums::{self, By, Cell, Sum};
+use super::places::{self, By};
+use super::sums::{self, Cell, Sum};
 use super::{Finding, Kind, Nothing, Report, words};
 use crate::dataset::{Dataset, Recording};
 use crate::tables::{EventRow, rows};
@@ -34,7 +35,7 @@ rows! {
         value: Option<f64>,
         /// The unit, if it is not a plain count.
         unit: Option<String>,
-        /// The count for each second.
+        /// The count for each second; null unless every interval has a value.
         per_s: Option<f64>,
         /// The share of its enabled time in which it really counted.
         coverage_percent: Option<f64>,
@@ -119,7 +120,7 @@ fn total(event: &EventRow, cells: &[&Cell]) -> Total {
     let per_s = sum
         .value()
         .zip(sums::seconds(cells.iter().copied()))
-        .filter(|_| !event.is_gauge())
+        .filter(|_| !event.is_gauge() && sum.missing == 0)
         .map(|(value, seconds)| value / seconds);
     let coverage_percent = sum.coverage_percent();
     let (status, reason) = match (sum.counted, sum.missing) {
@@ -164,7 +165,12 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         return Err(Nothing::passes("counts", recordings[0]));
     }
     let all = totals(&listed, &cells.iter().collect::<Vec<_>>());
-    let duration_s = Recording::seconds_in(&recordings);
+    // Whole intervals pass a filter, and they may be longer than it.
+    let duration_s = if recordings[0].filter.narrows_time() {
+        sums::seconds(&cells)
+    } else {
+        Recording::seconds_in(&recordings)
+    };
     let named = |status: &str| {
         all.iter()
             .filter(|total| total.status == status)
@@ -182,7 +188,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         findings.push(Finding::notice(format!("{explanation}: {}.", named(status))));
     }
 
-    let by = |name, keys: &[By]| sums::table(name, &cells, keys, |cells| totals(&[], cells));
+    let by = |name, keys: &[By]| places::table(name, &cells, keys, |cells| totals(&[], cells));
     let mut tables = vec![
         super::Table::of(&all)?.brief(usize::MAX, &[]),
         by(("core_types", "Each event on each kind of core."), &[By::CoreType])?.brief(40, &[]),

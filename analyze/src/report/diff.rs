@@ -67,6 +67,9 @@ rows! {
 /// By report and name.
 type Figures = BTreeMap<(&'static str, String), f64>;
 
+/// Among a report's figures: the number of samples or SMIs that they rest on.
+const COUNT: &str = "count";
+
 fn headlines(dataset: &Dataset) -> Result<Figures> {
     let serving = dataset
         .recordings
@@ -95,15 +98,24 @@ fn headlines(dataset: &Dataset) -> Result<Figures> {
                 .iter()
                 .filter_map(|&name| Some(((kind.name(), name.into()), report.figure(name)?))),
         );
+        let count = ["smi_count", "samples", "loads"].iter().find_map(|name| report.figure(name));
+        figures.extend(count.map(|count| ((kind.name(), COUNT.into()), count)));
         let Some((table, key, columns)) = rows else { continue };
+        // Shares of different events are different figures.
+        let event =
+            (kind == Kind::Profile).then(|| texts(&report.summary.frame, "event")).transpose()?;
+        let event = event
+            .and_then(|names| names[0]?.split(':').next())
+            .map_or(String::new(), |name| format!(" of {name}"));
         let frame = &report.table(table).expect("the report has this table").frame;
         for column in columns {
             for (row, value) in texts(frame, key)?
                 .into_iter()
                 .zip(floats(frame, column)?)
                 .filter_map(|(row, value)| row.zip(value))
+                .filter(|&(_, value)| value > 0.0 || kind != Kind::Profile)
             {
-                figures.entry((kind.name(), format!("{row}: {column}"))).or_insert(value);
+                figures.entry((kind.name(), format!("{row}{event}: {column}"))).or_insert(value);
             }
         }
     }
@@ -138,20 +150,41 @@ fn pieces(dataset: &mut Dataset) -> Result<Vec<Figures>> {
     (0..SLICES).map(slice).collect()
 }
 
-/// A share that a report does not list is 0, as long as the report has anything.
-fn value(figures: &Figures, key: &(&'static str, String)) -> Option<f64> {
-    let is_listed_share = key.1.ends_with(": percent") || key.1.ends_with(": sample_percent");
-    figures.get(key).copied().or_else(|| {
-        (is_listed_share && figures.keys().any(|other| other.0 == key.0)).then_some(0.0)
-    })
+fn is_listed_share(name: &str) -> bool {
+    name.ends_with(": percent") || name.ends_with(": sample_percent")
 }
 
-/// The variance of the pieces' mean, and its degrees of freedom.
-fn scatter(pieces: &[Figures], key: &(&'static str, String)) -> Option<(f64, f64)> {
+/// A share that a report does not list is 0, as long as it lists others of that kind.
+fn value(figures: &Figures, key: &(&'static str, String)) -> Option<f64> {
+    let kind = key.1.rfind(" of ").or(key.1.rfind(": ")).map_or("", |at| &key.1[at..]);
+    let lists_others = || figures.keys().any(|other| other.0 == key.0 && other.1.ends_with(kind));
+    figures.get(key).copied().or_else(|| (is_listed_share(&key.1) && lists_others()).then_some(0.0))
+}
+
+/// The variance of a side's figure, and its degrees of freedom.
+fn scatter(
+    whole: &Figures,
+    pieces: &[Figures],
+    key: &(&'static str, String),
+) -> Option<(f64, f64)> {
     let values: Vec<f64> = pieces.iter().filter_map(|piece| value(piece, key)).collect();
     let (count, sum) = (values.len() as f64, values.iter().sum::<f64>());
     let squares: f64 = values.iter().map(|value| (value - sum / count).powi(2)).sum();
-    (values.len() >= FEWEST_PIECES).then(|| (squares / (count - 1.0) / count, count - 1.0))
+    // Few samples can agree by luck. A share still has its binomial variance, and a percentile
+    // needs five of them above it.
+    let samples = whole.get(&(key.0, COUNT.into())).copied().unwrap_or(f64::INFINITY);
+    let share = (value(whole, key)? / 100.0 * samples + 2.0) / (samples + 4.0);
+    let is_share = is_listed_share(&key.1) || key.1 == "remote_percent";
+    let least = if is_share { 1e4 * share * (1.0 - share) / (samples + 4.0) } else { 0.0 };
+    let fewest = if key.1.starts_with("p99") {
+        500.0
+    } else if key.1.contains("p50_") {
+        10.0
+    } else {
+        0.0
+    };
+    (values.len() >= FEWEST_PIECES && samples >= fewest)
+        .then(|| ((squares / (count - 1.0) / count).max(least), count - 1.0))
 }
 
 /// Runs of one workload differ by about this much in ways that neither shows by itself.
@@ -168,7 +201,7 @@ fn least_change(name: &str, larger: f64) -> f64 {
 fn change(key: &(&'static str, String), whole: [&Figures; 2], pieces: [&[Figures]; 2]) -> Change {
     let [before, after] = whole.map(|figures| value(figures, key));
     let change = before.zip(after).map(|(before, after)| after - before);
-    let margin = scatter(pieces[0], key).zip(scatter(pieces[1], key)).map(
+    let margin = scatter(whole[0], pieces[0], key).zip(scatter(whole[1], pieces[1], key)).map(
         |((a, a_freedom), (b, b_freedom))| {
             // Welch's degrees of freedom.
             let freedom = (a + b).powi(2) / (a * a / a_freedom + b * b / b_freedom);
@@ -264,6 +297,7 @@ pub fn report(mut before: Dataset, mut after: Dataset) -> Result<Report> {
                 .map(|(key, _)| key),
         );
     }
+    keys.retain(|key| key.1 != COUNT);
     keys.sort();
     keys.dedup();
     let mut changes: Vec<Change> = keys
@@ -290,11 +324,8 @@ pub fn report(mut before: Dataset, mut after: Dataset) -> Result<Report> {
         )));
     }
     let untold = count(|change| change.change.is_some() && change.verdict == "cannot tell");
-    let untold = if untold > 0 {
-        format!("; {untold} have too few intervals to tell")
-    } else {
-        String::new()
-    };
+    let untold =
+        if untold > 0 { format!("; {untold} have too little data to tell") } else { String::new() };
     findings.push(Finding::result(format!(
         "{} of {} changed{untold}.",
         summary.changed,

@@ -2,6 +2,8 @@
 
 use anyhow::Result;
 use clap::ValueEnum;
+use pmulog_format::meta::Meaning;
+use pmulog_format::perf::sample_type::ADDR;
 use polars::prelude::{self as pl, DataFrame};
 use rustc_hash::FxHashMap;
 
@@ -10,7 +12,7 @@ use crate::data_src::{DataSrc, Source};
 use crate::dataset::Recording;
 use crate::ingest::{Grain, Key, Stacks};
 use crate::symbols::{Binaries, Lines};
-use crate::tables::{Column, CpuRow, MappingRow, SampleTable, SymbolRow, ThreadRow};
+use crate::tables::{Column, CpuRow, EventRow, MappingRow, SampleTable, SymbolRow, ThreadRow};
 
 pub const CACHE_LINE_BYTES: i64 = 64;
 
@@ -233,7 +235,17 @@ impl<'a> Labels<'a> {
                 column(name, lines.collect::<Result<Vec<_>>>()?.into_iter())
             }
             By::Ip | By::Address | By::CacheLine | By::Page => {
-                column(name, ids.map(|id| id.map(|bits| bits as u64)))
+                // 0 stands for none, except that a fault at address 0 is real.
+                let is_fault = |event: &EventRow| {
+                    event.meaning() == Some(Meaning::PageFaults) && event.has(ADDR)
+                };
+                let zero_is_real = key != By::Ip && recording.events.iter().any(is_fault);
+                column(
+                    name,
+                    ids.map(|id| {
+                        id.filter(|&bits| bits != 0 || zero_is_real).map(|bits| bits as u64)
+                    }),
+                )
             }
             By::Mapping | By::DataMapping => {
                 let mappings = self.mappings()?;

@@ -5,6 +5,7 @@
 pub mod branch;
 pub mod cache;
 pub mod counters;
+mod coverage;
 pub mod derived;
 pub mod diff;
 mod distribution;
@@ -17,8 +18,10 @@ pub mod mem;
 mod model;
 mod moments;
 pub mod overview;
+mod places;
 pub mod profile;
 mod quality;
+mod ratios;
 pub mod smi;
 mod sums;
 pub mod words;

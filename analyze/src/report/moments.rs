@@ -50,7 +50,7 @@ rows! {
         wall_time: Option<WallTime>,
         /// Its length.
         duration_us: f64,
-        /// Null if it lies outside the recording.
+        /// Null if nothing was watching then.
         overlaps: Option<bool>,
         /// `yes`, `possibly` (the time is known only to within an interval), `no` or `not recorded`.
         verdict: String,
@@ -214,13 +214,14 @@ fn when(text: &str, (stem, unit_ns): &(String, Option<i64>)) -> Result<When> {
 pub fn overlaps(
     recording: &Recording,
     moments: &[Moment],
+    watched: &[(i64, i64)],
     mut spans: Vec<Span>,
     noun: &str,
 ) -> Result<(Table, Finding)> {
     ensure!(recording.info.timed, "--events needs times, and this input has none");
     spans.sort_by_key(|span| span.earliest_ns);
     let widest_ns = spans.iter().map(|span| span.latest_ns - span.earliest_ns).max().unwrap_or(0);
-    let (clock, recorded) = (recording.wall_clock()?, recording.spans());
+    let clock = recording.wall_clock()?;
     let matched = |moment: &Moment| {
         let start_ns = match moment.start {
             When::Wall(wall_ns) => clock.time_ns(wall_ns).context("--events gives wall-clock times, and this input has no wall clock; give seconds since its start in a column `offset_s`")?,
@@ -241,7 +242,7 @@ pub fn overlaps(
         };
         let best = near.max_by_key(|span| (is_sure(span), span.length_ns));
         let is_recorded =
-            recorded.iter().any(|&(from_ns, to_ns)| from_ns <= start_ns && end_ns <= to_ns);
+            watched.iter().any(|&(from_ns, to_ns)| from_ns <= start_ns && end_ns <= to_ns);
         let (overlaps, verdict) = match best {
             Some(span) => (Some(true), if is_sure(span) { "yes" } else { "possibly" }),
             None if is_recorded => (Some(false), "no"),
@@ -262,7 +263,7 @@ pub fn overlaps(
     let [yes, possibly, no, outside] = ["yes", "possibly", "no", "not recorded"]
         .map(|verdict| rows.iter().filter(|row| row.verdict == verdict).count());
     let text = format!(
-        "Of {}, {yes} overlap {noun}, {possibly} may, {no} do not, and {outside} lie outside the recording.",
+        "Of {}, {yes} overlap {noun}, {possibly} may, {no} do not, and {outside} were not watched.",
         words::counted(rows.len() as i64, "slow moment")
     );
     Ok((Table::of(&rows)?.brief(20, &["time_ns", "overlaps"]), Finding::result(text)))

@@ -54,7 +54,17 @@ pub fn gaps(recording: &Recording) -> Result<Vec<GapRow>> {
     let passes = |gap: &GapRow| {
         gap.start_ns <= gap.end_ns && gap.cpu.is_none_or(|cpu| recording.filter.has_cpu(cpu))
     };
-    Ok(recording.rows::<GapRow>()?.into_iter().map(clipped).filter(passes).collect())
+    let between =
+        recording.parts.windows(2).map(|pair| (pair[0].info.end_ns, pair[1].info.start_ns));
+    let missing = between.filter(|(end_ns, next_ns)| next_ns - end_ns > 100_000_000).map(
+        |(start_ns, end_ns)| GapRow {
+            start_ns,
+            end_ns,
+            cause: "between the given files".into(),
+            ..GapRow::default()
+        },
+    );
+    Ok(recording.rows::<GapRow>()?.into_iter().chain(missing).map(clipped).filter(passes).collect())
 }
 
 fn notes(recording: &Recording, kind: &str) -> Result<Vec<String>> {

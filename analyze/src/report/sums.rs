@@ -3,38 +3,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use clap::ValueEnum;
+use pmulog_format::meta::Meaning;
 use polars::prelude::*;
 
 use super::frames::{cols, counts, float, floats, ints, stream};
+use super::places::{By, Value};
 use super::quality;
 use crate::dataset::Recording;
 use crate::import::Gap;
 use crate::ingest::{Condition, Tally};
 use crate::tables::{self, EventRow, GapRow, SampleTable};
-
-/// What counts can be summed by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-#[value(rename_all = "snake_case")]
-pub enum By {
-    Cpu,
-    Core,
-    Package,
-    CpuNode,
-    CoreType,
-    Host,
-    Recording,
-    /// Whole seconds since the start.
-    Second,
-}
-
-/// The value of one key.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Value {
-    Number(i64),
-    Text(String),
-    Unknown,
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sum {
@@ -81,7 +59,11 @@ pub struct Cell<'a> {
     node: Option<i64>,
     second: Option<i64>,
     /// The length of the intervals that have a value.
-    measured_ns: i64,
+    pub measured_ns: i64,
+    pub meaning: Option<Meaning>,
+    /// The event's own bit, and those of the events that had no value in these intervals.
+    pub bit: i64,
+    pub lacking: i64,
     pub sum: Sum,
 }
 
@@ -91,6 +73,42 @@ pub fn cells<'a>(
     events: &[&'a EventRow],
     by_second: bool,
 ) -> Result<Vec<Cell<'a>>> {
+    summed(recording, events, by_second, false)
+}
+
+/// The same, for ratios: intervals that lack different events are summed apart.
+pub fn comparable_cells<'a>(
+    recording: &'a Recording,
+    events: &[&'a EventRow],
+    by_second: bool,
+) -> Result<Vec<Cell<'a>>> {
+    let plain = cells(recording, events, by_second)?;
+    let has_holes = plain.iter().any(|cell| cell.sum.missing > 0 && cell.sum.counted > 0);
+    if has_holes { summed(recording, events, by_second, true) } else { Ok(plain) }
+}
+
+fn summed<'a>(
+    recording: &'a Recording,
+    events: &[&'a EventRow],
+    by_second: bool,
+    by_lacking: bool,
+) -> Result<Vec<Cell<'a>>> {
+    let bit =
+        |id: i32| 1i64 << (events.iter().position(|event| event.event_id == id).unwrap_or(0) % 48);
+    let blank = |event: &'a EventRow| Cell {
+        recording,
+        event,
+        cpu: None,
+        core: None,
+        package: None,
+        node: None,
+        second: None,
+        measured_ns: 0,
+        meaning: event.meaning(),
+        bit: bit(event.event_id),
+        lacking: 0,
+        sum: Sum::default(),
+    };
     let (sampled, counted): (Vec<&EventRow>, Vec<&EventRow>) =
         events.iter().partition(|event| event.is_sampled());
     let mut cells = Vec::new();
@@ -101,7 +119,16 @@ pub fn cells<'a>(
         let second =
             if by_second && recording.info.timed { middle / lit(1_000_000_000) } else { lit(NULL) };
         let weight = float("enabled_ns").fill_null(float("duration_ns")).fill_null(lit(1.0));
+        let lacks = |event: &&EventRow| {
+            let is_lacking = col("event_id").eq(lit(event.event_id)).and(col("value").is_null());
+            is_lacking.cast(DataType::Int64) * lit(bit(event.event_id))
+        };
+        let lacking = match counted.iter().filter(|_| by_lacking).map(lacks).reduce(|a, b| a + b) {
+            Some(own) => own.sum().over(cols(&["cpu", "core", "package", "node", "time_ns"]))?,
+            None => lit(0),
+        };
         let rows = recording.counters(&counted)?.with_columns([
+            lacking.cast(DataType::Int64).alias("lacking"),
             second.cast(DataType::Int64).alias("second"),
             when(col("coverage_percent").is_null())
                 .then(lit(0.0))
@@ -113,7 +140,10 @@ pub fn cells<'a>(
                 .alias("measured_ns"),
         ]);
         let frame = stream(
-            rows.group_by(cols(&["event_id", "cpu", "core", "package", "node", "second"])).agg([
+            rows.group_by(cols(&[
+                "event_id", "cpu", "core", "package", "node", "second", "lacking",
+            ]))
+            .agg([
                 col("value").sum(),
                 col("value").count().alias("counted"),
                 len().alias("intervals"),
@@ -128,7 +158,7 @@ pub fn cells<'a>(
         let (total, weight, covered) =
             (floats(&frame, "value")?, floats(&frame, "weight")?, floats(&frame, "covered")?);
         let (counted, intervals) = (counts(&frame, "counted")?, counts(&frame, "intervals")?);
-        let measured_ns = counts(&frame, "measured_ns")?;
+        let (measured_ns, lacking) = (counts(&frame, "measured_ns")?, counts(&frame, "lacking")?);
         for (row, event) in counts(&frame, "event_id")?.into_iter().enumerate() {
             let sum = Sum {
                 total: total[row].unwrap_or_default(),
@@ -140,15 +170,15 @@ pub fn cells<'a>(
             };
             let event = &recording.events[event as usize];
             cells.push(Cell {
-                recording,
-                event,
                 cpu: cpu[row],
                 core: core[row],
                 package: package[row],
                 node: node[row],
                 second: second[row],
                 measured_ns: measured_ns[row],
+                lacking: lacking[row],
                 sum,
+                ..blank(event)
             });
         }
     }
@@ -158,15 +188,10 @@ pub fn cells<'a>(
         let event = counted.iter().find(|event| Some(event.event_id) == gap.event_id);
         let known_weight = gap.end_ns.saturating_sub(gap.start_ns) as f64;
         cells.extend(event.map(|event| Cell {
-            recording,
-            event,
             cpu: gap.cpu.map(i64::from),
-            core: None,
-            package: None,
-            node: None,
             second: by_second.then(|| recording.seconds(gap.start_ns) as i64),
-            measured_ns: 0,
             sum: Sum { missing: 1, known_weight, ..Sum::default() },
+            ..blank(event)
         }));
     }
     if !sampled.is_empty() {
@@ -183,64 +208,23 @@ pub fn cells<'a>(
                 Sum { total: period as f64, counted: 1, from_samples: true, ..Sum::default() };
             let event = &recording.events[event as usize];
             cells.push(Cell {
-                recording,
-                event,
                 cpu,
-                core: None,
-                package: None,
-                node: None,
-                second: None,
                 measured_ns: recording.duration_ns().unwrap_or(0),
                 sum,
+                ..blank(event)
             });
         }
     }
     // Floating-point sums depend on their order.
-    cells.sort_by_key(|cell| {
-        (cell.event.event_id, cell.cpu, cell.package, cell.core, cell.node, cell.second)
-    });
+    cells.sort_by_key(|cell| (cell.event.event_id, cell.place(), cell.lacking));
     Ok(cells)
 }
 
-impl By {
-    pub fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
-    }
-
-    /// Its value for a CPU as a whole.
-    pub fn of_cpu(self, recording: &Recording, cpu: Option<i32>) -> Value {
-        let row = cpu.and_then(|cpu| recording.cpu(cpu));
-        let number = |number: Option<i32>| {
-            number.map_or(Value::Unknown, |number| Value::Number(number.into()))
-        };
-        let text = |text: Option<&String>| text.cloned().map_or(Value::Unknown, Value::Text);
-        match self {
-            By::Cpu => number(cpu),
-            By::Core => number(row.and_then(|row| row.core)),
-            By::Package => number(row.and_then(|row| row.package)),
-            By::CpuNode => number(row.and_then(|row| row.node)),
-            By::CoreType => text(row.and_then(|row| row.core_type.as_ref())),
-            By::Host => text(recording.host.as_ref()),
-            By::Recording => text(Some(&recording.id)),
-            By::Second => Value::Unknown,
-        }
-    }
-
-    /// Core numbers repeat in each package, so a core brings its package along.
-    pub fn complete(keys: &[By]) -> Vec<By> {
-        let mut complete = Vec::new();
-        for &key in keys {
-            for key in [if key == By::Core { By::Package } else { key }, key] {
-                if !complete.contains(&key) {
-                    complete.push(key);
-                }
-            }
-        }
-        complete
-    }
-}
-
 impl Cell<'_> {
+    pub fn place(&self) -> [Option<i64>; 5] {
+        [self.cpu, self.package, self.core, self.node, self.second]
+    }
+
     pub fn key(&self, keys: &[By]) -> Vec<Value> {
         let is_core_type = |pmu: &&String| {
             self.recording.cpus.iter().any(|cpu| cpu.core_type.as_ref() == Some(pmu))
@@ -262,82 +246,6 @@ impl Cell<'_> {
     }
 }
 
-/// The cells of each place, in the order of places. Those that have no value for the last key are
-/// left out, unless `keep_unknown`.
-pub fn grouped<'a, 'b>(
-    cells: &'b [Cell<'a>],
-    keys: &[By],
-    keep_unknown: bool,
-) -> BTreeMap<Vec<Value>, Vec<&'b Cell<'a>>> {
-    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for cell in cells {
-        let key = cell.key(keys);
-        if keep_unknown || key.last() != Some(&Value::Unknown) {
-            groups.entry(key).or_default().push(cell);
-        }
-    }
-    groups
-}
-
-/// Puts a column for each key before the table's own.
-pub fn keyed(mut table: super::Table, keys: &[By], rows: &[&Vec<Value>]) -> Result<super::Table> {
-    for (at, key) in keys.iter().enumerate() {
-        let values = rows.iter().map(|row| &row[at]);
-        let column = if matches!(key, By::CoreType | By::Host | By::Recording) {
-            let texts = values
-                .map(|value| if let Value::Text(text) = value { Some(&text[..]) } else { None });
-            Column::new(key.name().into(), texts.collect::<Vec<_>>())
-        } else {
-            let numbers = values
-                .map(|value| if let Value::Number(number) = value { Some(*number) } else { None });
-            Column::new(key.name().into(), numbers.collect::<Vec<_>>())
-        };
-        table.frame.insert_column(at, column)?;
-    }
-    Ok(table.explained(super::labels::HELP))
-}
-
-/// One table's rows for every place: `rows` gives those of one.
-pub fn table<R: tables::Row>(
-    (name, help): (&'static str, &'static str),
-    cells: &[Cell],
-    keys: &[By],
-    rows: impl Fn(&[&Cell]) -> Vec<R>,
-) -> Result<super::Table> {
-    let is_custom = name == "groups";
-    let several = cells.iter().any(|cell| cell.recording.id != cells[0].recording.id);
-    let whose: &[By] =
-        if several && !is_custom && !keys.is_empty() { &[By::Host, By::Recording] } else { &[] };
-    let keys = By::complete(&[whose, keys].concat());
-    let groups = grouped(cells, &keys, is_custom);
-    let (mut all, mut places) = (Vec::new(), Vec::new());
-    for (place, cells) in &groups {
-        all.extend(rows(cells));
-        places.resize(all.len(), place);
-    }
-    keyed(super::Table { name, help, ..super::Table::of(&all)? }, &keys, &places)
-}
-
-/// The events with one meaning, summed; of two that count the same thing, only the first.
-pub fn of_meaning<'a>(
-    cells: &[&Cell<'a>],
-    meaning: pmulog_format::meta::Meaning,
-) -> Option<(Sum, &'a EventRow)> {
-    let (mut sum, mut chosen) = (Sum::default(), BTreeMap::new());
-    let mut first = None;
-    for cell in
-        cells.iter().filter(|cell| cell.event.meaning() == Some(meaning) && cell.sum.counted > 0)
-    {
-        let event =
-            chosen.entry((&cell.recording.id, &cell.event.pmu)).or_insert(cell.event.event_id);
-        if *event == cell.event.event_id {
-            sum.add(&cell.sum);
-            first.get_or_insert(cell.event);
-        }
-    }
-    Some((sum, first?))
-}
-
 /// For how long some cells were counted: in each recording, the longest that any place was.
 pub fn seconds<'a>(cells: impl IntoIterator<Item = &'a Cell<'a>>) -> Option<f64> {
     let mut recordings: BTreeMap<&str, BTreeMap<_, i64>> = BTreeMap::new();
@@ -352,23 +260,8 @@ pub fn seconds<'a>(cells: impl IntoIterator<Item = &'a Cell<'a>>) -> Option<f64>
     each.sum::<Option<f64>>().filter(|&seconds| seconds > 0.0)
 }
 
-/// One count over another, if both counted the same tasks in the same modes.
-pub fn ratio(top: Option<(Sum, &EventRow)>, bottom: Option<(Sum, &EventRow)>) -> Option<f64> {
-    let ((top, own), (bottom, other)) = top.zip(bottom)?;
-    let is_alike = (&own.scope, &own.only) == (&other.scope, &other.only);
-    Some(top.value()? / bottom.value().filter(|&count| count > 0.0 && is_alike)?)
-}
-
-pub fn estimate_note(cells: &[Cell]) -> Option<super::Finding> {
-    let text = "These counts are estimates: the sums of the periods of samples.";
-    cells.iter().any(|cell| cell.sum.from_samples).then(|| super::Finding::note(text))
-}
-
 /// The events that have one of these meanings: the counted ones, or failing those the sampled.
-pub fn events_meaning<'a>(
-    recording: &'a Recording,
-    meanings: &[pmulog_format::meta::Meaning],
-) -> Vec<&'a EventRow> {
+pub fn events_meaning<'a>(recording: &'a Recording, meanings: &[Meaning]) -> Vec<&'a EventRow> {
     let counted = recording.measuring(meanings);
     let means =
         |event: &&EventRow| event.meaning().is_some_and(|meaning| meanings.contains(&meaning));

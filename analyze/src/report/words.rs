@@ -17,7 +17,7 @@ pub fn figure(number: f64) -> String {
     if number == 0.0 || number.abs() >= 99.95 {
         return count(number.round() as i64);
     }
-    let decimals = (2.0 - number.abs().log10().floor()).clamp(0.0, 9.0) as usize;
+    let decimals = (2.0 - (1.0005 * number.abs()).log10().floor()).clamp(0.0, 9.0) as usize;
     format!("{number:.decimals$}")
 }
 
@@ -43,4 +43,17 @@ pub fn cpu_list(cpus: impl IntoIterator<Item = i32>) -> String {
 pub fn distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut seen = std::collections::HashSet::new();
     names.into_iter().filter(|&name| seen.insert(name)).collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::figure;
+
+    #[test]
+    fn a_figure_has_three_digits_also_when_it_rounds_up() {
+        assert_eq!(
+            [0.99999, 9.9999, 99.99, 0.01234, 1234.4].map(figure),
+            ["1.00", "10.0", "100", "0.0123", "1,234"]
+        );
+    }
 }

@@ -247,6 +247,10 @@ impl EventRow {
         self.meaning.as_deref().and_then(Meaning::named)
     }
 
+    pub fn cpu_numbers(&self) -> impl Iterator<Item = i32> {
+        self.cpus.iter().flat_map(|list| list.split(',')).filter_map(|cpu| cpu.parse().ok())
+    }
+
     pub fn is_sampled(&self) -> bool {
         self.role == "sampled"
     }

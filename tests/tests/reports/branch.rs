@@ -83,7 +83,7 @@ fn empty_entries_are_dropped_blocks_are_timed_and_unknown_is_not_predicted() {
         );
         assert!(report["groups"][0]["process"] == "server" && report["groups"][0]["samples"] == 20);
     }
-    assert!(scratch.analyze("branch --by page").fails(1).contains("has no `addr`"));
+    assert!(scratch.analyze("branch --by page").fails(2).contains("the keys of branches"));
 }
 
 #[test]

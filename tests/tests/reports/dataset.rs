@@ -212,7 +212,10 @@ fn rotated_files_are_one_recording() {
     let script = format!("for n in 1 2 3 4; do {} 500; sleep 0.3; done", program.display());
     let words = ["-e", "page-faults:u", "-c", "1", "--rotate-every", "400ms", "-o"];
     rec().args(words).arg(&scratch.file).args(["--", "sh", "-c", &script]).succeeds();
-    assert!(fs::read_dir(&scratch.file).unwrap().count() > 1);
+    let parts = files(&scratch.file);
+    let ends = analyze().args(["info", "--format", "json"]).args([&parts[0].0, &parts[2].0]).json();
+    crate::assert_says(&ends, "between the given files");
+    assert!(crate::rows(&scratch.report("info"), "gaps").is_empty());
     for input in [scratch.file.clone(), scratch.converted()] {
         assert_eq!(report("info", &input)["summary"]["recordings"], 1);
         assert_eq!(

@@ -7,6 +7,7 @@ mod counters;
 mod damage;
 mod dataset;
 mod freq;
+mod holes;
 mod manual;
 mod mem;
 mod names;

@@ -11,7 +11,7 @@ use polars::prelude::{self as pl, DataFrame, DataType};
 use super::frames::{counts, texts, total};
 use super::labels::{self, By};
 use super::sums::{self, Cell};
-use super::{Finding, Kind, Nothing, Report, Table, words};
+use super::{Finding, Kind, Nothing, Report, Table, places, ratios, words};
 use crate::dataset::{Dataset, Recording};
 use crate::tables::{EventRow, rows};
 
@@ -19,8 +19,20 @@ use crate::tables::{EventRow, rows};
 #[group(skip)]
 pub struct Options {
     /// Also group by these keys, into the table `groups`: branch stacks if there are any, else counts
-    #[arg(long, value_name = "KEY,KEY", value_delimiter = ',')]
+    #[arg(long, value_name = "KEY,KEY", value_delimiter = ',', value_parser = key)]
     pub by: Vec<By>,
+}
+
+/// Branch stacks have no data and no call chain.
+fn key(name: &str) -> Result<By, String> {
+    use By::*;
+    let keys = [
+        Symbol, Line, Ip, Mapping, Process, Pid, Thread, Tid, Cpu, CpuNode, Package, CoreType,
+        Event, Host, Recording,
+    ];
+    keys.into_iter()
+        .find(|key| key.name() == name)
+        .ok_or_else(|| format!("the keys of branches are {}", labels::names(&keys).join(", ")))
 }
 
 rows! {
@@ -71,18 +83,30 @@ pub fn can_use(recording: &Recording) -> bool {
     has_stacks(recording) || !counted(recording).is_empty()
 }
 
+const MISS_RATE: [Meaning; 2] = [Meaning::BranchMisses, Meaning::Branches];
+
 fn rate(cells: &[&Cell]) -> Vec<Rate> {
-    let [branches, misses, instructions] =
-        [Meaning::Branches, Meaning::BranchMisses, Meaning::Instructions]
-            .map(|meaning| sums::of_meaning(cells, meaning));
-    let terms = || [misses, branches].into_iter().flatten();
+    let terms = ratios::pair(cells, MISS_RATE).map_or_else(
+        || MISS_RATE.map(|meaning| ratios::alone(cells, meaning)),
+        |terms| terms.map(Some),
+    );
+    let [misses, branches] = terms.each_ref().map(|term| term.as_ref().map(|term| term.value));
     let rate = Rate {
-        branches: branches.and_then(|(sum, _)| sum.value()),
-        misses: misses.and_then(|(sum, _)| sum.value()),
-        miss_percent: sums::ratio(misses, branches).map(|share| 100.0 * share),
-        misses_per_kilo_instruction: sums::ratio(misses, instructions).map(|share| 1e3 * share),
-        coverage_percent: terms().filter_map(|(sum, _)| sum.coverage_percent()).reduce(f64::min),
-        formula: terms().map(|(_, event)| &event.event[..]).collect::<Vec<_>>().join(" / "),
+        branches,
+        misses,
+        miss_percent: ratios::ratio(cells, MISS_RATE).map(|share| 100.0 * share),
+        misses_per_kilo_instruction: ratios::ratio(
+            cells,
+            [Meaning::BranchMisses, Meaning::Instructions],
+        )
+        .map(|share| 1e3 * share),
+        coverage_percent: ratios::lowest_coverage(terms.iter().flatten()),
+        formula: terms
+            .iter()
+            .flatten()
+            .map(|term| &term.events[..])
+            .collect::<Vec<_>>()
+            .join(" / "),
     };
     branches.or(misses).map(|_| rate).into_iter().collect()
 }
@@ -102,7 +126,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         let events =
             [counted(recording), sums::events_meaning(recording, &[Meaning::Instructions])]
                 .concat();
-        cells.extend(sums::cells(recording, &events, true)?);
+        cells.extend(sums::comparable_cells(recording, &events, true)?);
     }
     let whole = rate(&cells.iter().collect::<Vec<_>>());
     if whole.is_empty() && totals.is_none_or(|[entries, ..]| entries == 0) {
@@ -135,12 +159,12 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     findings.extend(counts.miss_percent.map(|percent| {
         Finding::result(format!("{}% of branches were mispredicted.", words::figure(percent)))
     }));
-    findings.extend(sums::estimate_note(&cells));
+    findings.extend(ratios::findings(&cells, &[MISS_RATE]));
 
-    let by_place = |name, keys: &[sums::By]| sums::table(name, &cells, keys, rate);
+    let by_place = |name, keys: &[places::By]| places::table(name, &cells, keys, rate);
     if totals.is_none() && !by.is_empty() {
         let key = |key: &By| {
-            sums::By::from_str(key.name(), false).map_err(|_| {
+            places::By::from_str(key.name(), false).map_err(|_| {
                 anyhow!("--by {} needs branch stacks, and this input has only counts", key.name())
             })
         };
@@ -154,12 +178,12 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     }
     tables.extend([
         Table::of(&whole)?,
-        by_place(("cpus", "Branch counts of each CPU, most misses first."), &[sums::By::Cpu])?
+        by_place(("cpus", "Branch counts of each CPU, most misses first."), &[places::By::Cpu])?
             .brief(8, &["formula"])
             .brief_by("misses"),
         by_place(
             ("seconds", "Branch counts in each second, the worst first."),
-            &[sums::By::Second],
+            &[places::By::Second],
         )?
         .brief(5, &["formula"])
         .brief_by("miss_percent"),

@@ -154,6 +154,9 @@ pub fn bad_groups(names: &[String], hosts: &[Host]) -> Vec<Finding> {
                     hosts.iter().filter_map(|host| (measure.of)(&host.figures)).collect::<Vec<_>>()
                 };
                 let (these, those) = (values(&own), values(&others));
+                if these.len().min(those.len()) < 2 {
+                    return None;
+                }
                 let ((typical, own_deviation), (usual, deviation)) =
                     (centre(&these)?, centre(&those)?);
                 let error = deviation.max(own_deviation)

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::episodes::is_telling;
+use super::places::Spread;
 use super::series::{Clock, Totals};
 use super::{EpisodeRow, polls_when_idle};
 use crate::dataset::Recording;
 use crate::ingest::Method;
 use crate::report::words::{counted, cpu_list, duration, figure};
 use crate::report::{Finding, distribution};
+use crate::tables::{CpuRow, EventRow};
 
 /// A CPU this far behind its peers, or below its base frequency, is not just noise.
 const SLOWER_THAN_PEERS: f64 = 0.92;
@@ -46,6 +48,57 @@ pub fn of(recording: &Recording, clocks: &[Clock], episodes: &[EpisodeRow]) -> V
         methods.into_iter().filter_map(|method| limits_of(method, &totals)).map(Finding::note),
     );
     findings
+}
+
+/// The CPUs that have no figures, each with why; and findings on them, and on those with holes.
+pub fn unmeasured(
+    recording: &Recording,
+    spreads: &[Spread],
+    findings: &mut Vec<Finding>,
+) -> Vec<(i32, &'static str)> {
+    let short = || spreads.iter().filter(|spread| spread.coverage.shortfall.is_some());
+    if let Some(worst) =
+        short().min_by(|a, b| a.coverage.percent().total_cmp(&b.coverage.percent()))
+    {
+        let which = worst.clock.cpu.map_or(String::new(), |_| {
+            format!(" of CPU {}", cpu_list(short().filter_map(|spread| spread.clock.cpu)))
+        });
+        findings.extend(worst.coverage.warning(&format!("The clock{which} was measured")));
+    }
+    if spreads.iter().all(|spread| spread.clock.cpu.is_none()) {
+        findings.push(Finding::note(
+            "This input does not tell CPUs apart, so only the summary has figures.",
+        ));
+        return Vec::new();
+    }
+    let events = recording.events.iter().filter(|event| Method::uses(event));
+    let is_log = events.clone().all(|event| event.cpus.is_none());
+    let opened: BTreeSet<i32> = events.flat_map(EventRow::cpu_numbers).collect();
+    let is_absent = |row: &&CpuRow| {
+        recording.filter.has_cpu(row.cpu)
+            && spreads.iter().all(|spread| spread.clock.cpu != Some(row.cpu))
+    };
+    let why = |row: &CpuRow| match (
+        is_log && recording.info.format == "perf stat" || opened.contains(&row.cpu),
+        row.isolated,
+    ) {
+        (true, _) => Some((row.cpu, "not counted")),
+        (_, isolated) => isolated.then_some((row.cpu, "not watched")),
+    };
+    let absent: Vec<_> = recording.cpus.iter().filter(is_absent).filter_map(why).collect();
+    let list = |why| {
+        Some(cpu_list(absent.iter().filter(|own| own.1 == why).map(|own| own.0)))
+            .filter(|list| !list.is_empty())
+    };
+    findings.extend(
+        list("not counted").map(|cpus| {
+            Finding::warning(format!("The counters of CPU {cpus} never gave a value."))
+        }),
+    );
+    findings.extend(list("not watched").map(|cpus| {
+        Finding::note(format!("Isolated CPUs were not watched: {cpus}. `rec -C` can name them."))
+    }));
+    absent
 }
 
 fn limits_of(method: Method, totals: &Totals) -> Option<&'static str> {

@@ -16,8 +16,8 @@ pub use places::{bands, spreads};
 pub use series::{Clock, Totals, clocks};
 
 use super::moments;
-use super::sums::By;
-use super::{Finding, Kind, Nothing, Report, Table, words};
+use super::places::By;
+use super::{Finding, Kind, Nothing, Report, Table};
 use crate::dataset::{Dataset, Recording};
 use crate::ingest::Method;
 use crate::tables::rows;
@@ -62,6 +62,8 @@ rows! {
         steal_percent: Option<f64>,
         /// Episodes of lowered clock speed; null without times or speeds.
         episode_count: Option<i64>,
+        /// The lowest share of the time in which a CPU was measured.
+        coverage_percent: Option<f64>,
         /// Where the figures come from.
         method: String,
         /// For how long it was watched.
@@ -92,7 +94,10 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     let moments = options.events.as_deref().map(moments::read).transpose()?;
     let all = recordings.iter().map(|recording| clocks(recording)).collect::<Result<Vec<_>>>()?;
     if all.iter().all(Vec::is_empty) {
-        return Err(Nothing::passes("counts of the clock", recordings[0]));
+        return Err(Nothing::passes(
+            "counts of the clock in both user and kernel mode",
+            recordings[0],
+        ));
     }
     let (mut each, mut everyone, mut episode_count) = (Vec::new(), Vec::new(), None);
     for (recording, clocks) in recordings.iter().zip(&all).filter(|(_, clocks)| !clocks.is_empty())
@@ -110,9 +115,14 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
             tables.push(Table::of(&rows)?);
         }
         if let Some(moments) = &moments {
+            let with_speed =
+                spreads.iter().filter(|spread| spread.clock.totals.mhz.get().is_some());
+            let best =
+                with_speed.max_by(|a, b| a.coverage.percent().total_cmp(&b.coverage.percent()));
             let (table, finding) = moments::overlaps(
                 recording,
                 moments,
+                best.map_or(&[], |spread| &spread.coverage.spans),
                 episodes.iter().map(span).collect(),
                 "an episode of lowered clock speed",
             )?;
@@ -122,6 +132,11 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         findings.extend(own.into_iter().map(|finding| finding.about(recording, recordings.len())));
         each.push((*recording, tables));
         everyone.extend(spreads);
+    }
+    if recordings.iter().any(|recording| recording.info.timed != recordings[0].info.timed) {
+        findings.push(Finding::warning(
+            "In the summary, each interval of an input without times weighs as a second.",
+        ));
     }
     let mut tables = Table::stack(each)?;
     if !options.by.is_empty() {
@@ -142,14 +157,20 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         ),
         steal_percent: whole.steal_percent,
         episode_count,
+        coverage_percent: whole.coverage_percent,
         method: whole.method,
         duration_s: Recording::seconds_in(&recordings),
     };
     Report::new(summary, findings, tables)
 }
 
-const SET_DETAIL: &[&str] =
-    &["any_busy_at_least_percent", "any_busy_at_most_percent", "method", "p50_mhz"];
+const SET_DETAIL: &[&str] = &[
+    "any_busy_at_least_percent",
+    "any_busy_at_most_percent",
+    "method",
+    "p50_mhz",
+    "coverage_percent",
+];
 
 fn tables(
     recording: &Recording,
@@ -157,23 +178,7 @@ fn tables(
     episodes: &[EpisodeRow],
     findings: &mut Vec<Finding>,
 ) -> Result<Vec<Table>> {
-    let is_unwatched = |cpu: &i32| {
-        recording.filter.has_cpu(*cpu)
-            && spreads.iter().all(|spread| spread.clock.cpu != Some(*cpu))
-    };
-    let unwatched: Vec<i32> = recording
-        .cpus
-        .iter()
-        .filter(|cpu| cpu.isolated)
-        .map(|cpu| cpu.cpu)
-        .filter(is_unwatched)
-        .collect();
-    if !unwatched.is_empty() {
-        findings.push(Finding::note(format!(
-            "Isolated CPUs were not watched: {}. `rec -C` can name them.",
-            words::cpu_list(unwatched.clone())
-        )));
-    }
+    let unwatched = findings::unmeasured(recording, spreads, findings);
     let [cpus, cores, core_types, packages] =
         [By::Cpu, By::Core, By::CoreType, By::Package].map(|key| Grouped::new(spreads, &[key]));
     let mut by_cpu = cpus.table(("cpus", "The clock of each logical CPU."), &unwatched)?;
@@ -203,14 +208,28 @@ fn tables(
         by_cpu
             .brief(
                 16,
-                &["any_busy_at_least_percent", "any_busy_at_most_percent", "cpus", "p50_mhz"],
+                &[
+                    "any_busy_at_least_percent",
+                    "any_busy_at_most_percent",
+                    "cpus",
+                    "p50_mhz",
+                    "coverage_percent",
+                ],
             )
             .brief_by("busy_percent"),
         cores
             .table(("cores", "Each physical core: SMT siblings together."), &[])?
             .brief(
                 shown(8, has_smt),
-                &["avg_mhz", "p5_mhz", "p50_mhz", "p95_mhz", "method", "steal_percent"],
+                &[
+                    "avg_mhz",
+                    "p5_mhz",
+                    "p50_mhz",
+                    "p95_mhz",
+                    "method",
+                    "steal_percent",
+                    "coverage_percent",
+                ],
             )
             .brief_by("busy_percent"),
         core_types.table(("core_types", "Each kind of core."), &[])?.brief(8, SET_DETAIL),

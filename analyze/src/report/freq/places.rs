@@ -8,9 +8,10 @@ use rayon::prelude::*;
 
 use super::series::{Clock, Totals};
 use crate::dataset::Recording;
+use crate::report::coverage::Coverage;
 use crate::report::distribution::percentiles;
 use crate::report::frames::{counts, floats};
-use crate::report::sums::{By, Value, keyed};
+use crate::report::places::{By, Value, keyed};
 use crate::report::{Table, words};
 use crate::tables::rows;
 
@@ -39,7 +40,9 @@ rows! {
         any_busy_at_least_percent: Option<f64>,
         /// And for at most this share.
         any_busy_at_most_percent: Option<f64>,
-        /// Where the figures come from: `aperf/mperf`, `cycles/ref-cycles`, `turbostat`, `probed`, or `not watched`.
+        /// The share of the time in which it was measured; of several CPUs, the lowest.
+        coverage_percent: Option<f64>,
+        /// Where the figures come from: `aperf/mperf`, `cycles/ref-cycles`, `turbostat`, `probed`, `not counted` or `not watched`.
         method: String,
         /// Its logical CPUs.
         cpus: String,
@@ -60,6 +63,7 @@ rows! {
 pub struct Spread<'a> {
     pub recording: &'a Recording,
     pub clock: &'a Clock,
+    pub coverage: Coverage,
     busy_ns: BTreeMap<i64, f64>,
 }
 
@@ -67,9 +71,10 @@ pub fn spreads<'a>(recording: &'a Recording, clocks: &'a [Clock]) -> Vec<Spread<
     let spread = |clock: &'a Clock| {
         let mut busy_ns = BTreeMap::new();
         for (mhz, point) in clock.points.iter().filter_map(|point| Some((point.mhz()?, point))) {
-            *busy_ns.entry(mhz.round() as i64).or_default() += point.busy_ns();
+            *busy_ns.entry(mhz.round() as i64).or_default() += point.busy_ns() * clock.cpus;
         }
-        Spread { recording, clock, busy_ns }
+        let intervals = clock.points.iter().map(|point| (point.start_ns(), point.end_ns));
+        Spread { recording, clock, coverage: Coverage::of(recording, intervals), busy_ns }
     };
     clocks.par_iter().map(spread).collect()
 }
@@ -112,6 +117,7 @@ fn totals(members: &[&Spread]) -> Place {
         busy_percent: totals.busy.percent(),
         avg_mhz: totals.avg_mhz.get(),
         busy_mhz: totals.mhz.get(),
+        coverage_percent: members.iter().map(|member| member.coverage.percent()).reduce(f64::min),
         steal_percent: totals.steal.percent(),
         any_busy_at_least_percent: each_busy.iter().flatten().copied().reduce(f64::max),
         any_busy_at_most_percent: each_busy.map(|each| each.iter().sum::<f64>().min(100.0)),
@@ -165,15 +171,11 @@ impl<'a> Grouped<'a> {
     pub fn table(
         &self,
         (name, help): (&'static str, &'static str),
-        unwatched: &[i32],
+        unwatched: &[(i32, &str)],
     ) -> Result<Table> {
         let (mut rows, mut places) = (describe(&self.members)?, self.places.clone());
-        for &cpu in unwatched {
-            rows.push(Place {
-                method: "not watched".into(),
-                cpus: cpu.to_string(),
-                ..Place::default()
-            });
+        for &(cpu, why) in unwatched {
+            rows.push(Place { method: why.into(), cpus: cpu.to_string(), ..Place::default() });
             places.push(vec![Value::Number(cpu.into())]);
         }
         keyed(

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::dataset::Recording;
 use crate::ingest::Method;
-use crate::report::frames::{cols, counts, fold_batches, stream};
+use crate::report::frames::{cols, counts, floats, fold_batches, stream};
 
 /// The weight of a speed whose busy share is unknown, or was logged as 0.00.
 const LEAST_BUSY: f64 = 1e-9;
@@ -18,7 +18,7 @@ const LEAST_BUSY: f64 = 1e-9;
 #[derive(Clone, Copy, Debug)]
 pub struct Point {
     pub end_ns: i64,
-    /// 1 in an input without times.
+    /// A second, in an input without times.
     pub duration_ns: i64,
     busy: f64,
     mhz: f64,
@@ -120,6 +120,8 @@ impl Totals {
 pub struct Clock {
     /// `None` for tasks, and for a log's sums over CPUs.
     pub cpu: Option<i32>,
+    /// How many CPUs it stands for.
+    pub cpus: f64,
     pub method: Method,
     /// In the order of time.
     pub points: Vec<Point>,
@@ -135,7 +137,7 @@ impl Clock {
         &self.points[before(start_ns)..before(end_ns).max(before(start_ns))]
     }
 
-    fn new(cpu: Option<i32>, mut each: BTreeMap<Method, Vec<Point>>) -> Option<Clock> {
+    fn new(cpu: Option<i32>, cpus: f64, mut each: BTreeMap<Method, Vec<Point>>) -> Option<Clock> {
         each.values_mut().for_each(|points| points.sort_by_key(|point| point.end_ns));
         let (method, mut points) = each.pop_first()?;
         let accounting = each.remove(&Method::KernelAccounting).unwrap_or_default();
@@ -161,7 +163,10 @@ impl Clock {
             }
         }
         let accounted = accounted.or((method == Method::KernelAccounting).then_some(totals));
-        Some(Clock { cpu, method, points, totals, accounted })
+        for mean in [&mut totals.busy, &mut totals.mhz, &mut totals.avg_mhz, &mut totals.steal] {
+            *mean = Mean { sum: mean.sum * cpus, weight: mean.weight * cpus };
+        }
+        Some(Clock { cpu, cpus, method, points, totals, accounted })
     }
 }
 
@@ -209,7 +214,7 @@ pub fn clocks(recording: &Recording) -> Result<Vec<Clock>> {
     let rank = Method::ALL.iter().map(is_named).fold(lit(0), |sum, term| sum + term);
     let mut wanted = cols(&["cpu", "time_ns"]);
     wanted.push(rank.cast(DataType::Int32).alias("rank"));
-    wanted.push(col("duration_ns").fill_null(lit(1)).cast(DataType::Int64));
+    wanted.push(col("duration_ns").fill_null(lit(1_000_000_000)).cast(DataType::Int64));
     wanted.extend(FLOATS.map(|name| col(name).fill_null(lit(f64::NAN))));
     let rows = recording.intervals()?.filter(col("method").is_not_null()).select(wanted);
     let mut cpus: BTreeMap<Option<i32>, BTreeMap<Method, Vec<Point>>> = BTreeMap::new();
@@ -222,5 +227,11 @@ pub fn clocks(recording: &Recording) -> Result<Vec<Clock>> {
     if cpus.iter().any(|(cpu, each)| cpu.is_some() && has_speed(each)) {
         cpus.remove(&None);
     }
-    Ok(cpus.into_par_iter().filter_map(|(cpu, each)| Clock::new(cpu, each)).collect())
+    let mut summed = 1.0;
+    if cpus.contains_key(&None) {
+        let sums = recording.intervals()?.filter(col("cpu").is_null()).select([col("cpus").mean()]);
+        summed = floats(&stream(sums)?, "cpus")?[0].unwrap_or(summed);
+    }
+    let clock = |(cpu, each): (Option<i32>, _)| Clock::new(cpu, cpu.map_or(summed, |_| 1.0), each);
+    Ok(cpus.into_par_iter().filter_map(clock).collect())
 }

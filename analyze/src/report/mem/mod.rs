@@ -208,6 +208,9 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
             recordings[0],
         ));
     }
+    if options.stores && store_count == 0 {
+        return Err(Nothing::passes("stores", recordings[0]));
+    }
     let by_source =
         |rows, column| latency::by_distance(&latency::statistics(rows, &["source"], column)?);
     let table = |name, help, frame| {
@@ -219,6 +222,12 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     let threshold_cycles = common(&recordings, |recording| {
         events(recording).into_iter().find_map(findings::threshold_cycles)
     });
+    let thresholds = recordings
+        .iter()
+        .filter_map(|recording| events(recording).into_iter().find_map(findings::threshold_cycles));
+    if let Some(highest) = thresholds.max().filter(|_| threshold_cycles.is_none()) {
+        findings.push(Finding::warning(format!("The inputs have different thresholds, up to {highest} cycles, so their pooled latencies describe none of them.")));
+    }
     let others = each.iter().map(|own| own.others).sum();
     findings.extend(findings::of_origins(&origins, are_faults)?);
     findings.extend(findings::of_sources(&sources, threshold_cycles)?);
@@ -272,8 +281,12 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         }
         .brief(if are_faults { 0 } else { usize::MAX }, DETAIL),
         table("stores", "Stores, by what the processor says of them.", stores),
-        table("functions", "The functions that waited longest.", functions)
-            .brief(8, &["total_cycles"]),
+        table(
+            "functions",
+            "The functions behind the accesses, by latency and then by number.",
+            functions,
+        )
+        .brief(8, &["total_cycles"]),
         table(
             "origins",
             "Loads from remote memory, or page faults: who, from where, to what.",

@@ -53,9 +53,7 @@ pub fn split(
     let Some(duration_ns) = recording.duration_ns().filter(|&ns| ns > 0) else {
         return Ok(Err("the samples have no times"));
     };
-    let listed =
-        events.iter().filter_map(|event| event.cpus.as_ref()).flat_map(|list| list.split(','));
-    let mut cpus: BTreeSet<i32> = listed.filter_map(|cpu| cpu.parse().ok()).collect();
+    let mut cpus: BTreeSet<i32> = events.iter().flat_map(|event| event.cpu_numbers()).collect();
     if cpus.is_empty() {
         cpus.extend(ints(samples, "cpu")?.into_iter().flatten().map(|cpu| cpu as i32));
     }

@@ -9,11 +9,16 @@ pub fn explain(recording: &Recording, measured: &Measured, families: &[Family]) 
     let during = measured
         .watched_ns
         .map_or(String::new(), |ns| format!(" in {}", words::duration(ns as f64)));
-    let mut findings = Vec::new();
+    let mut findings = Vec::from_iter(match &measured.coverage {
+        Some(coverage) => coverage.warning("SMIs were counted"),
+        None => Some(Finding::warning(
+            "The SMI counter followed some tasks, and saw nothing while they slept. `rec --smi` watches whole CPUs.",
+        )),
+    });
     match (measured.count, measured.passive.summed) {
         (Some(0), _) => findings.push(Finding::result(format!("No SMI{during}."))),
         (Some(count), _) => {
-            let described = families.iter().take(4).filter(|_| recording.info.timed).map(|family| &family.description[..]);
+            let described = families.iter().take(4).filter(|family| recording.info.timed && (families.len() > 1 || family.cost_us.or(family.period_ms).is_some())).map(|family| &family.description[..]);
             let described = described.collect::<Vec<_>>().join("; ");
             let colon = if described.is_empty() { "" } else { ": " };
             findings.push(Finding::notice(format!("{}{during}{colon}{described}.", words::counted(count, "SMI"))));
@@ -32,7 +37,7 @@ pub fn explain(recording: &Recording, measured: &Measured, families: &[Family]) 
             findings.push(Finding::notice(format!("The cost of the SMIs was not measured: {reason}. `rec --witness CPU` times them on any machine.")));
         }
         _ if with_method(None) > 0 => {
-            findings.push(Finding::note(format!(
+            findings.push(Finding::notice(format!(
                 "{} could not be timed; the share of time takes them as average ones.",
                 words::counted(with_method(None), "SMI")
             )));

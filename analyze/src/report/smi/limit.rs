@@ -15,6 +15,9 @@ pub fn passes_limit(report: &Report, limit: Duration) -> Result<bool> {
     }
     let cannot_tell =
         format!("cannot tell whether an SMI was longer than {}", words::duration(limit_us * 1e3));
+    if report.figure("watched_throughout") != Some(1.0) {
+        bail!("{cannot_tell}: SMIs were not watched throughout every input");
+    }
     let Some(count) = report.figure("smi_count") else {
         // With no counter, no stall over the limit still means no SMI over it.
         let is_clear = report.figure("longest_stall_us").is_some_and(|us| us <= limit_us);

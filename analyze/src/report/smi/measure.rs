@@ -7,6 +7,7 @@ use super::merge::{self, Cost, Pooled, TIMED};
 use super::passive::{self, Passive};
 use super::witness::{self, Witnessed};
 use crate::dataset::Recording;
+use crate::report::coverage::Coverage;
 use crate::report::{Nothing, sums};
 use crate::tables::{StallRow, WallTime, rows};
 
@@ -41,6 +42,9 @@ pub struct Measured {
     pub passive: Passive,
     pub witnessed: Witnessed,
     pub watched_ns: Option<i64>,
+    /// `None` if the counter followed tasks, and so saw nothing while they slept.
+    pub coverage: Option<Coverage>,
+    pub is_witnessed: bool,
     /// Why the counters give no length, if there were SMIs and they do not.
     pub no_estimate: Option<&'static str>,
     /// The mean of what `perf stat --smi-cost` printed in place of its counts.
@@ -73,7 +77,10 @@ pub fn measure(recording: &Recording) -> Result<Measured> {
     let mut passive = if has_counter { passive::measure(recording)? } else { Passive::default() };
     let is_witnessed = recording.info.witness_cpu.is_some_and(|cpu| recording.filter.has_cpu(cpu));
     if passive.cpus.is_empty() && passive.summed.is_none() && !is_witnessed {
-        return Err(Nothing::passes("SMI counts", recording));
+        return Err(Nothing::passes(
+            "SMI counts from a counter that was never multiplexed",
+            recording,
+        ));
     }
     let mut stalls: Vec<StallRow> = if is_witnessed { recording.rows()? } else { Vec::new() };
     stalls.retain(|stall| recording.times().contains(&stall.time_ns));
@@ -113,11 +120,31 @@ pub fn measure(recording: &Recording) -> Result<Measured> {
         Some((_, each)) => each.map(|count| count.round() as i64),
         None => (witnessed.has_counter || !passive.cpus.is_empty()).then_some(smis.len() as i64),
     };
-    let watched_ns = passive.watched_ns.or(recording.duration_ns()).filter(|&ns| ns > 0);
-    let logged = sums::cells(recording, &recording.measuring(&[Meaning::LoggedSmiPercent]), false)?;
-    let logged = sums::of_meaning(&logged.iter().collect::<Vec<_>>(), Meaning::LoggedSmiPercent);
-    let logged_percent = logged.and_then(|(sum, _)| sum.mean());
-    Ok(Measured { smis, count, passive, witnessed, watched_ns, no_estimate, logged_percent })
+    let coverage = if is_witnessed && (witnessed.has_counter || !has_counter) {
+        Some(Coverage::of(recording, recording.spans().into_iter()))
+    } else {
+        let follows_tasks =
+            !recording.measuring(&[Meaning::Smi]).iter().any(|event| event.watches_whole_cpus());
+        (!follows_tasks).then(|| std::mem::take(&mut passive.coverage))
+    };
+    let watched_ns =
+        passive.watched_ns.or(recording.duration_ns()).filter(|&ns| ns > 0 && coverage.is_some());
+    let mut logged = sums::Sum::default();
+    for cell in sums::cells(recording, &recording.measuring(&[Meaning::LoggedSmiPercent]), false)? {
+        logged.add(&cell.sum);
+    }
+    let logged_percent = logged.mean();
+    Ok(Measured {
+        smis,
+        count,
+        passive,
+        witnessed,
+        watched_ns,
+        coverage,
+        is_witnessed,
+        no_estimate,
+        logged_percent,
+    })
 }
 
 fn why_no_estimate(recording: &Recording, passive: &Passive) -> Option<&'static str> {

@@ -71,6 +71,8 @@ rows! {
         longest_stall_us: Option<f64>,
         /// For how long it was watched.
         duration_s: Option<f64>,
+        /// Every recording was watched from start to end.
+        watched_throughout: bool,
         /// The maker's name for the system.
         product: Option<String>,
         /// The processor.
@@ -126,7 +128,15 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
             .chain(families.into_iter().next())
             .max_by_key(|family| family.smis);
     }
-    Report::new(summary(&recordings, &all, commonest), findings, Table::stack(each)?)
+    let is_whole =
+        |measured: &Measured| measured.coverage.as_ref().is_some_and(|own| own.shortfall.is_none());
+    let watched_throughout =
+        recordings.len() == dataset.recordings.len() && all.iter().all(is_whole);
+    Report::new(
+        summary(&recordings, &all, commonest, watched_throughout),
+        findings,
+        Table::stack(each)?,
+    )
 }
 
 fn tables(
@@ -192,6 +202,7 @@ fn tables(
         let (table, finding) = moments::overlaps(
             recording,
             moments,
+            measured.coverage.as_ref().map_or(&[], |own| &own.spans),
             measured.smis.iter().map(span).collect(),
             "an SMI",
         )?;
@@ -201,7 +212,12 @@ fn tables(
     Ok(tables)
 }
 
-fn summary(recordings: &[&Recording], all: &[Measured], commonest: Option<Family>) -> Summary {
+fn summary(
+    recordings: &[&Recording],
+    all: &[Measured],
+    commonest: Option<Family>,
+    watched_throughout: bool,
+) -> Summary {
     let smis = || all.iter().flat_map(|measured| &measured.smis);
     let costs = sorted(smis().filter_map(|smi| smi.cost_us));
     let smi_count: Option<i64> = all.iter().map(|measured| measured.count).sum();
@@ -226,7 +242,8 @@ fn summary(recordings: &[&Recording], all: &[Measured], commonest: Option<Family
         smm_percent: stall_us
             .zip(duration_s)
             .map(|(us, seconds)| us / seconds / 1e4)
-            .or((smi_count == Some(0)).then_some(0.0)),
+            .or((smi_count == Some(0) && all.iter().all(|own| own.coverage.is_some()))
+                .then_some(0.0)),
         perf_smi_percent: cycles
             .map(
                 |(uncounted, aperf)| {
@@ -248,12 +265,10 @@ fn summary(recordings: &[&Recording], all: &[Measured], commonest: Option<Family
             .iter()
             .filter_map(|measured| measured.passive.noise_floor_us)
             .reduce(f64::max),
-        stall_count: recordings
-            .iter()
-            .any(|recording| recording.info.witness_cpu.is_some())
-            .then(|| stalls().count() as i64),
+        stall_count: all.iter().any(|own| own.is_witnessed).then(|| stalls().count() as i64),
         longest_stall_us: stalls().map(|stall| stall.1).max().map(|ns| ns as f64 / 1e3),
         duration_s,
+        watched_throughout,
         product: common(recordings, |recording| recording.info.product.clone()),
         cpu_model: common(recordings, |recording| recording.info.cpu_model.clone()),
         bios: common(recordings, bios),

@@ -10,7 +10,8 @@ use polars::prelude::*;
 use super::baseline::{Baselines, Quiet};
 use super::merge::{Cost, View};
 use crate::dataset::Recording;
-use crate::report::frames::{cols, counts, float, floats, ints, quotient, stream};
+use crate::report::coverage::Coverage;
+use crate::report::frames::{cols, counts, float, floats, in_order, ints, quotient, stream};
 
 /// The reads of two counters are never closer than this.
 const LEAST_NOISE_US: f64 = 0.05;
@@ -32,6 +33,8 @@ pub struct Passive {
     /// The noise of the quietest CPU's estimate.
     pub noise_floor_us: Option<f64>,
     pub has_clock: bool,
+    /// Of the CPU that was watched longest.
+    pub coverage: Coverage,
 }
 
 pub fn measure(recording: &Recording) -> Result<Passive> {
@@ -96,8 +99,19 @@ pub fn measure(recording: &Recording) -> Result<Passive> {
     passive.cycles = (aperf > 0.0).then_some((uncounted, aperf));
     passive.cpus =
         cpus.iter().filter_map(|(cpu, &(count, _))| Some(((*cpu)? as i32, count))).collect();
+    let longest =
+        cpus.iter().max_by_key(|(cpu, (_, ns))| (cpu.is_some(), *ns)).and_then(|(&cpu, _)| cpu);
+    let own = rows.clone().filter(longest.map_or(lit(true), |cpu| col("cpu").eq(lit(cpu))));
+    let own = stream(in_order(own.select(cols(&["time_ns", "duration_ns"])), &["time_ns"]))?;
+    let intervals = counts(&own, "time_ns")?.into_iter().zip(counts(&own, "duration_ns")?);
+    passive.coverage =
+        Coverage::of(recording, intervals.map(|(end_ns, length_ns)| (end_ns - length_ns, end_ns)));
     if passive.cpus.is_empty() {
-        passive.watched_ns = recording.duration_ns();
+        passive.watched_ns = passive
+            .coverage
+            .shortfall
+            .map(|(measured_ns, _)| measured_ns)
+            .or(recording.duration_ns());
         passive.summed = cpus
             .get(&None)
             .map(|&(count, _)| for_each_cpu(recording, rows).map(|each| (count, each)))

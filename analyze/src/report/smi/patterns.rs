@@ -1,6 +1,7 @@
 //! Families of SMIs of one length, their periods, and bursts. Each hints at a firmware routine.
 
 use super::SmiRow;
+use super::merge::MEAN;
 use crate::report::distribution::median;
 use crate::report::words;
 use crate::tables::{WallTime, rows};
@@ -26,7 +27,7 @@ rows! {
         time_ns: i64,
         /// The same, by the wall clock.
         wall_time: Option<WallTime>,
-        /// From its first SMI to its last.
+        /// From its first SMI to its last, at most.
         length_ms: f64,
         /// How many SMIs.
         smis: i64,
@@ -57,15 +58,35 @@ pub fn families(smis: &[SmiRow], timed: bool) -> Vec<Family> {
 
 fn family(members: &[&SmiRow], timed: bool) -> Family {
     let costs = || members.iter().filter_map(|smi| smi.cost_us);
-    let (cost_us, period_ns) = (median(costs()), period_ns(members).filter(|_| timed));
-    let when = match period_ns {
-        Some(period_ns) => format!("every {}", words::duration(period_ns)),
-        None if timed && members.len() > 1 => {
+    let (cost_us, single_ns) = (median(costs()), period_ns(members).filter(|_| timed));
+    // Those that share an interval may come together, on a beat of their own.
+    let mut firsts = members.to_vec();
+    firsts.sort_by_key(|smi| smi.time_ns);
+    let blur_ns = blur_ns(members);
+    firsts.dedup_by(|next, kept| ((next.time_ns - kept.time_ns) as f64) < blur_ns);
+    let together_ns = period_ns(&firsts).filter(|&ns| timed && ns > 4.0 * blur_ns);
+    let when = match (single_ns, together_ns) {
+        (Some(ns), _) => format!("every {}", words::duration(ns)),
+        (_, Some(ns)) => format!(
+            "about {} every {}",
+            (members.len() as f64 / firsts.len() as f64).round(),
+            words::duration(ns)
+        ),
+        // Only SMIs that were seen apart can be seen to be irregular.
+        _ if timed && firsts.len() == members.len() && members.len() > 1 => {
             format!("{} irregular", words::count(members.len() as i64))
         }
-        None => words::counted(members.len() as i64, "SMI"),
+        _ => words::counted(members.len() as i64, "SMI"),
     };
-    let length = cost_us.map_or("length not measured".into(), |us| words::duration(us * 1e3));
+    let (period_ns, untimed) = (single_ns.or(together_ns), members.len() - costs().count());
+    let length = match cost_us.map(|us| words::duration(us * 1e3)) {
+        None => "length not measured".into(),
+        Some(length) if untimed > 0 => format!("{length} ({untimed} not timed)"),
+        Some(length) if members.iter().any(|smi| smi.method.as_deref() == Some(MEAN)) => {
+            format!("{length} on average")
+        }
+        Some(length) => length,
+    };
     Family {
         smis: members.len() as i64,
         cost_us,
@@ -75,13 +96,17 @@ fn family(members: &[&SmiRow], timed: bool) -> Family {
     }
 }
 
+/// Times from counters are known only to within an interval, which makes steps uneven.
+fn blur_ns(members: &[&SmiRow]) -> f64 {
+    2e3 * members.iter().filter_map(|smi| smi.time_error_us).fold(0.0, f64::max)
+}
+
 /// The spacing that most neighbours have, or a multiple of it where a member is missing.
 fn period_ns(members: &[&SmiRow]) -> Option<f64> {
     let mut times: Vec<i64> = members.iter().map(|smi| smi.time_ns).collect();
     times.sort_unstable();
     let steps: Vec<f64> = times.windows(2).map(|pair| (pair[1] - pair[0]) as f64).collect();
-    // Times from counters are known only to within an interval, which makes steps uneven.
-    let blur_ns = 2e3 * members.iter().filter_map(|smi| smi.time_error_us).fold(0.0, f64::max);
+    let blur_ns = blur_ns(members);
     let usual_ns = median(steps.iter().copied())?;
     let near: Vec<f64> = steps
         .iter()
@@ -101,11 +126,13 @@ fn period_ns(members: &[&SmiRow]) -> Option<f64> {
         }
     }
     let period_ns = span_ns / periods;
-    // Where the blur is as wide as a step, any steps fit; but only a true beat never strays.
+    // Where the blur is as wide as a step, any steps fit; but only a true beat never
+    // strays, over many intervals.
     let keeps_beat = |(nth, time_ns): (usize, &i64)| {
         ((time_ns - times[0]) as f64 - nth as f64 * period_ns).abs() <= 2.0 * blur_ns
     };
-    let is_sure = 2.0 * blur_ns < period_ns || times.iter().enumerate().all(keeps_beat);
+    let is_sure = 2.0 * blur_ns < period_ns
+        || span_ns >= 10.0 * blur_ns && times.iter().enumerate().all(keeps_beat);
     (fitting >= 2 && 4 * fitting >= 3 * steps.len() && span_ns > 0.0 && is_sure)
         .then_some(period_ns)
 }
@@ -118,7 +145,9 @@ pub fn bursts(smis: &[SmiRow], watched_ns: i64) -> Vec<Burst> {
     runs.map(|run| Burst {
         time_ns: run[0].time_ns,
         wall_time: run[0].wall_time,
-        length_ms: (run[run.len() - 1].time_ns - run[0].time_ns) as f64 / 1e6,
+        length_ms: ((run[run.len() - 1].time_ns - run[0].time_ns) as f64
+            + blur_ns(&[&run[0], &run[run.len() - 1]]))
+            / 1e6,
         smis: run.len() as i64,
         cost_us: run.iter().map(|smi| smi.cost_us).sum(),
     })
