@@ -1,5 +1,6 @@
 //! Adds one input to a dataset.
 
+use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -31,8 +32,8 @@ impl Tables<'_> {
     fn stream<R: Row>(
         &mut self,
         produce: impl FnOnce(&mut dyn FnMut(&[R]) -> Result<()>) -> Result<()>,
-    ) -> Result<()> {
-        parquet::write_rows(self.staging.file(R::TABLE)?, Some(self.owner), produce).map(drop)
+    ) -> Result<File> {
+        parquet::write_rows(self.staging.file(R::TABLE)?, Some(self.owner), produce)
     }
 
     fn describe<R: Described>(&mut self, ingest: &Ingest) -> Result<()> {
@@ -68,7 +69,7 @@ pub fn convert(
     };
     samples::write(ingest, &mut tables.staging, tables.owner)?;
     tables.stream(|emit| ingest.counters(|_| true, emit))?;
-    tables.stream(|emit| ingest.intervals(emit))?;
+    part.reuse_intervals(tables.stream(|emit| ingest.intervals(emit))?)?;
     tables.describe::<StallRow>(ingest)?;
     tables.describe::<SymbolRow>(ingest)?;
     tables.describe::<MappingRow>(ingest)?;

@@ -21,7 +21,7 @@ use parquet::file::writer::SerializedFileWriter;
 use super::constant::Constant;
 use crate::tables::{Row, Schema};
 
-const ROW_GROUP_ROWS: usize = 1 << 18;
+const ROW_GROUP_ROWS: usize = 1 << 16;
 /// Columns whose values seldom repeat, for which a dictionary would be built and thrown away.
 const DIVERSE: [&str; 12] = [
     "time_ns",

@@ -134,6 +134,14 @@ impl Part {
         }
     }
 
+    /// Spares working the intervals out again, where they have just been written.
+    pub(super) fn reuse_intervals(&self, written: File) -> Result<()> {
+        match &self.tables {
+            Tables::Direct(_, scratch) => scratch.scan(None, |_| Ok(written)).map(drop),
+            Tables::Stored(_) => Ok(()),
+        }
+    }
+
     pub fn tally(&self, tallies: &[Tally]) -> Result<Vec<DataFrame>> {
         match &self.tables {
             Tables::Direct(ingest, _) => ingest.tally(tallies),

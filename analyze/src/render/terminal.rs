@@ -57,6 +57,9 @@ fn text(value: Value, name: &str) -> String {
         {
             format!("{percent:.2}")
         }
+        Value::Real(number) if number.fract() == 0.0 && number.abs() < 1e15 => {
+            words::count(number as i64)
+        }
         Value::Real(number) => words::figure(number),
         Value::Address(address) => format!("{address:#x}"),
         Value::Text(text) => printable(text),

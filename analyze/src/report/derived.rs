@@ -86,18 +86,25 @@ impl Derived {
             derived.smis = measured.smis;
         }
         if freq::can_use(recording) && recording.info.timed {
-            let clocks = freq::clocks(recording)?;
-            let sums = freq::Totals::merged(clocks.iter().map(|clock| &clock.totals));
+            let (mut sums, mut bands) = (freq::Totals::default(), BTreeMap::new());
+            freq::clocks_in_turn(recording, 1 << 21, |clocks| {
+                sums =
+                    freq::Totals::merged(clocks.iter().map(|clock| &clock.totals).chain([&sums]));
+                for band in
+                    freq::bands(&freq::spreads(recording, &clocks).iter().collect::<Vec<_>>())
+                {
+                    if let Some(busy_s) = band.busy_s {
+                        *bands.entry(band.band_mhz).or_default() += busy_s * 1e9;
+                    }
+                }
+            })?;
             (total.cpu_ns, total.busy_ns) =
                 sums.busy.get().map(|_| (sums.busy.weight, sums.busy.sum)).unzip();
             (total.clocked_ns, total.cycles) =
                 sums.mhz.get().map(|_| (sums.mhz.weight, sums.mhz.sum / 1e3)).unzip();
-            let bands = freq::bands(&freq::spreads(recording, &clocks).iter().collect::<Vec<_>>());
             derived.bands = bands
-                .iter()
-                .filter_map(|band| {
-                    Some(BandRow { band_mhz: band.band_mhz, busy_ns: band.busy_s? * 1e9 })
-                })
+                .into_iter()
+                .map(|(band_mhz, busy_ns)| BandRow { band_mhz, busy_ns })
                 .collect();
         }
         if Kind::Mem.can_use(recording) {

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 pub use places::{bands, spreads};
-pub use series::{Clock, Totals, clocks};
+pub use series::{Clock, Totals, clocks, clocks_in_turn};
 
 use super::moments;
 use super::places::By;

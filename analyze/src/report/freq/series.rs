@@ -175,17 +175,6 @@ const FLOATS: [&str; 4] = ["busy_percent", "busy_mhz", "avg_mhz", "steal_percent
 /// By CPU and the method's place in [`Method::ALL`].
 type Gathered = FxHashMap<(Option<i32>, i32), Vec<Point>>;
 
-/// Lists that grew by doubling would take three times the memory.
-fn with_room(rows: LazyFrame) -> Result<Gathered> {
-    let sizes = stream(rows.group_by(cols(&["cpu", "rank"])).agg([len()]))?;
-    let keys =
-        sizes.column("cpu")?.i32()?.iter().zip(sizes.column("rank")?.i32()?.into_no_null_iter());
-    Ok(keys
-        .zip(counts(&sizes, "len")?)
-        .map(|(key, points)| (key, Vec::with_capacity(points as usize)))
-        .collect())
-}
-
 fn gather(gathered: &mut Gathered, mut frame: DataFrame) -> PolarsResult<()> {
     frame.rechunk_mut();
     let wide = |name| frame.column(name)?.i64()?.cont_slice();
@@ -208,6 +197,17 @@ fn gather(gathered: &mut Gathered, mut frame: DataFrame) -> PolarsResult<()> {
 
 /// In the order of CPUs. Sums over CPUs are used only where no CPU stands alone.
 pub fn clocks(recording: &Recording) -> Result<Vec<Clock>> {
+    let mut all = Vec::new();
+    clocks_in_turn(recording, i64::MAX, |some| all.extend(some))?;
+    Ok(all)
+}
+
+/// The same, a few CPUs at a time, so that about `most_points` intervals are in memory.
+pub fn clocks_in_turn(
+    recording: &Recording,
+    most_points: i64,
+    mut take: impl FnMut(Vec<Clock>),
+) -> Result<()> {
     let is_named = |method: &Method| {
         col("method").eq(lit(method.name())).cast(DataType::Int32) * lit(*method as i32)
     };
@@ -217,21 +217,51 @@ pub fn clocks(recording: &Recording) -> Result<Vec<Clock>> {
     wanted.push(col("duration_ns").fill_null(lit(1_000_000_000)).cast(DataType::Int64));
     wanted.extend(FLOATS.map(|name| col(name).fill_null(lit(f64::NAN))));
     let rows = recording.intervals()?.filter(col("method").is_not_null()).select(wanted);
-    let mut cpus: BTreeMap<Option<i32>, BTreeMap<Method, Vec<Point>>> = BTreeMap::new();
-    for ((cpu, rank), points) in fold_batches(rows.clone(), with_room(rows)?, gather)? {
-        cpus.entry(cpu).or_default().insert(Method::ALL[rank as usize], points);
-    }
+    let counted = stream(rows.clone().group_by(cols(&["cpu", "rank"])).agg([len()]))?;
+    let keys = counted
+        .column("cpu")?
+        .i32()?
+        .iter()
+        .zip(counted.column("rank")?.i32()?.into_no_null_iter());
+    let mut sizes: Vec<_> = keys.zip(counts(&counted, "len")?).collect();
+    sizes.sort_unstable();
     // A task's clock is still wanted where whole CPUs have only the kernel's accounting.
-    let has_speed =
-        |each: &BTreeMap<Method, _>| each.keys().any(|&method| method != Method::KernelAccounting);
-    if cpus.iter().any(|(cpu, each)| cpu.is_some() && has_speed(each)) {
-        cpus.remove(&None);
+    if sizes
+        .iter()
+        .any(|&((cpu, rank), _)| cpu.is_some() && rank != Method::KernelAccounting as i32)
+    {
+        sizes.retain(|((cpu, _), _)| cpu.is_some());
     }
     let mut summed = 1.0;
-    if cpus.contains_key(&None) {
+    if sizes.iter().any(|((cpu, _), _)| cpu.is_none()) {
         let sums = recording.intervals()?.filter(col("cpu").is_null()).select([col("cpus").mean()]);
         summed = floats(&stream(sums)?, "cpus")?[0].unwrap_or(summed);
     }
-    let clock = |(cpu, each): (Option<i32>, _)| Clock::new(cpu, cpu.map_or(summed, |_| 1.0), each);
-    Ok(cpus.into_par_iter().filter_map(clock).collect())
+    let mut points = 0;
+    let same_turn = |before: &((Option<i32>, i32), i64), next: &((Option<i32>, i32), i64)| {
+        points += before.1;
+        let goes_on = before.0.0 == next.0.0 || points < most_points;
+        points *= i64::from(goes_on);
+        goes_on
+    };
+    for turn in sizes.chunk_by(same_turn) {
+        let [first, last] =
+            [turn[0], turn[turn.len() - 1]].map(|((cpu, _), _)| lit(cpu.unwrap_or(-1)));
+        let cpu = col("cpu").fill_null(lit(-1));
+        // Lists that grew by doubling would take three times the memory.
+        let room =
+            turn.iter().map(|&(key, points)| (key, Vec::with_capacity(points as usize))).collect();
+        let mut cpus: BTreeMap<Option<i32>, BTreeMap<Method, Vec<Point>>> = BTreeMap::new();
+        for ((cpu, rank), points) in fold_batches(
+            rows.clone().filter(cpu.clone().gt_eq(first).and(cpu.lt_eq(last))),
+            room,
+            gather,
+        )? {
+            cpus.entry(cpu).or_default().insert(Method::ALL[rank as usize], points);
+        }
+        let clock =
+            |(cpu, each): (Option<i32>, _)| Clock::new(cpu, cpu.map_or(summed, |_| 1.0), each);
+        take(cpus.into_par_iter().filter_map(clock).collect());
+    }
+    Ok(())
 }
