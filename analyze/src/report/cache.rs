@@ -150,7 +150,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         super::Table::of(&all)?.brief(3, &["hits_per_s"]),
         by(("packages", "Each level in each package."), &[By::Package])?.brief(12, DETAIL),
         by(("cores", "Each level in each physical core."), &[By::Core])?.hidden(),
-        by(("cpus", "Each level on each logical CPU, most misses first."), &[By::Cpu])?
+        by(("cpus", "Each level on each logical CPU."), &[By::Cpu])?
             .brief(10, DETAIL)
             .brief_by("misses"),
     ];

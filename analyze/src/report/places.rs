@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use clap::ValueEnum;
 use polars::prelude::Column;
+use rayon::prelude::*;
 
 use super::sums::Cell;
 use crate::dataset::Recording;
@@ -107,11 +108,11 @@ pub fn keyed(mut table: super::Table, keys: &[By], rows: &[&Vec<Value>]) -> Resu
 }
 
 /// One table's rows for every place: `rows` gives those of one.
-pub fn table<R: tables::Row>(
+pub fn table<R: tables::Row + Send>(
     (name, help): (&'static str, &'static str),
     cells: &[Cell],
     keys: &[By],
-    rows: impl Fn(&[&Cell]) -> Vec<R>,
+    rows: impl Fn(&[&Cell]) -> Vec<R> + Sync,
 ) -> Result<super::Table> {
     let is_custom = name == "groups";
     let several = cells.iter().any(|cell| cell.recording.id != cells[0].recording.id);
@@ -120,8 +121,9 @@ pub fn table<R: tables::Row>(
     let keys = By::complete(&[whose, keys].concat());
     let groups = grouped(cells, &keys, is_custom);
     let (mut all, mut places) = (Vec::new(), Vec::new());
-    for (place, cells) in &groups {
-        all.extend(rows(cells));
+    let each: Vec<_> = groups.par_iter().map(|(place, cells)| (place, rows(cells))).collect();
+    for (place, own) in each {
+        all.extend(own);
         places.resize(all.len(), place);
     }
     keyed(super::Table { name, help, ..super::Table::of(&all)? }, &keys, &places)

@@ -103,7 +103,10 @@ pub fn pair(cells: &[&Cell], meanings: [Meaning; 2]) -> Option<[Term; 2]> {
 
 /// The first count for each of the second.
 pub fn ratio(cells: &[&Cell], meanings: [Meaning; 2]) -> Option<f64> {
-    let [top, bottom] = pair(cells, meanings)?;
+    quotient(&pair(cells, meanings)?)
+}
+
+pub fn quotient([top, bottom]: &[Term; 2]) -> Option<f64> {
     (bottom.value > 0.0).then(|| top.value / bottom.value)
 }
 

@@ -86,7 +86,9 @@ pub fn can_use(recording: &Recording) -> bool {
 const MISS_RATE: [Meaning; 2] = [Meaning::BranchMisses, Meaning::Branches];
 
 fn rate(cells: &[&Cell]) -> Vec<Rate> {
-    let terms = ratios::pair(cells, MISS_RATE).map_or_else(
+    let pair = ratios::pair(cells, MISS_RATE);
+    let miss_share = pair.as_ref().and_then(ratios::quotient);
+    let terms = pair.map_or_else(
         || MISS_RATE.map(|meaning| ratios::alone(cells, meaning)),
         |terms| terms.map(Some),
     );
@@ -94,7 +96,7 @@ fn rate(cells: &[&Cell]) -> Vec<Rate> {
     let rate = Rate {
         branches,
         misses,
-        miss_percent: ratios::ratio(cells, MISS_RATE).map(|share| 100.0 * share),
+        miss_percent: miss_share.map(|share| 100.0 * share),
         misses_per_kilo_instruction: ratios::ratio(
             cells,
             [Meaning::BranchMisses, Meaning::Instructions],
@@ -121,12 +123,13 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         .then(|| stacks::tables(dataset, &with_stacks, &by))
         .transpose()?
         .map_or((Vec::new(), None), |(tables, totals)| (tables, Some(totals)));
-    let mut cells = Vec::new();
+    let (mut cells, mut seconds) = (Vec::new(), Vec::new());
     for recording in recordings.iter().filter(|recording| !counted(recording).is_empty()) {
         let events =
             [counted(recording), sums::events_meaning(recording, &[Meaning::Instructions])]
                 .concat();
-        cells.extend(sums::comparable_cells(recording, &events, true)?);
+        cells.extend(sums::comparable_cells(recording, &events, false)?);
+        seconds.extend(sums::comparable_cells(recording, &events, true)?);
     }
     let whole = rate(&cells.iter().collect::<Vec<_>>());
     if whole.is_empty() && totals.is_none_or(|[entries, ..]| entries == 0) {
@@ -178,12 +181,14 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     }
     tables.extend([
         Table::of(&whole)?,
-        by_place(("cpus", "Branch counts of each CPU, most misses first."), &[places::By::Cpu])?
+        by_place(("cpus", "Branch counts of each CPU."), &[places::By::Cpu])?
             .brief(8, &["formula"])
             .brief_by("misses"),
-        by_place(
-            ("seconds", "Branch counts in each second, the worst first."),
+        places::table(
+            ("seconds", "Branch counts in each second."),
+            &seconds,
             &[places::By::Second],
+            rate,
         )?
         .brief(5, &["formula"])
         .brief_by("miss_percent"),
