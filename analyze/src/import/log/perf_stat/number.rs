@@ -15,13 +15,14 @@ pub fn leading(text: &str) -> Option<(f64, &str)> {
     let (first, mut rest) = digits(text)?;
     let mut number = Digits::default();
     number.append(first)?;
-    let mut last_group = 3;
+    let (mut last_group, mut group_mark) = (3, None);
     while let Some((mark, run, after)) = marked_digits(rest) {
         let is_last = marked_digits(after).is_none_or(|(next, ..)| next != mark);
         let is_group_size = run.len() == 3 || run.len() == 4 && mark == ',';
         if DECIMAL_MARKS.contains(&mark) && is_last && !is_group_size {
             number.append(run)?;
-            return (last_group >= 3).then(|| (number.value(run.len()), after));
+            let is_sound = last_group >= 3 && group_mark != Some(mark);
+            return is_sound.then(|| (number.value(run.len()), after));
         }
         if !GROUP_MARKS.contains(&mark) || mark == ' ' && run.len() != 3 {
             break;
@@ -31,7 +32,7 @@ pub fn leading(text: &str) -> Option<(f64, &str)> {
             return None;
         }
         number.append(run)?;
-        (rest, last_group) = (after, run.len());
+        (rest, last_group, group_mark) = (after, run.len(), Some(mark));
     }
     (last_group >= 3).then(|| (number.value(0), rest))
 }
