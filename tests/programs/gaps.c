@@ -1,5 +1,6 @@
 // gaps MILLISECONDS
 // Spins on every CPU, and prints the share of its time, in percent, that was taken from it.
+// A gap of a millisecond or more is another program's turn, and is left out of the time altogether.
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
@@ -9,7 +10,7 @@
 #include <time.h>
 
 static long length_ns;
-static atomic_long taken_ns;
+static atomic_long taken_ns, away_ns;
 
 static long now_ns(void) {
     struct timespec time;
@@ -24,7 +25,8 @@ static void *spin(void *cpu) {
     sched_setaffinity(0, sizeof only, &only);
     for (long before = now_ns(), end = before + length_ns, now; before < end; before = now) {
         now = now_ns();
-        if (now - before > 300) taken_ns += now - before;
+        if (now - before >= 1000000) away_ns += now - before;
+        else if (now - before > 300) taken_ns += now - before;
     }
     return NULL;
 }
@@ -38,5 +40,5 @@ int main(int argc, char **argv) {
     for (long cpu = 0; cpu < CPU_SETSIZE; cpu++)
         if (CPU_ISSET(cpu, &allowed)) pthread_create(&threads[count++], NULL, spin, (void *)cpu);
     for (int n = 0; n < count; n++) pthread_join(threads[n], NULL);
-    printf("%f\n", 100.0 * taken_ns / length_ns / count);
+    printf("%f\n", 100.0 * taken_ns / (length_ns * count - away_ns));
 }
