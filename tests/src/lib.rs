@@ -13,6 +13,6 @@ pub use binaries::{Run, analyze, binary, rec, report, repository};
 pub use fake::Fake;
 pub use guest::{Arch, Guest, GuestRun, static_rec};
 pub use near::assert_near;
-pub use needs::{corpus, perf, skip, tool};
+pub use needs::{corpus, header, perf, skip, tool};
 pub use parquet::table;
 pub use recording::{Reading, Recording, compile, program_source, status_bytes};

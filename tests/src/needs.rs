@@ -31,6 +31,11 @@ pub fn tool(name: &str) -> Option<PathBuf> {
     )
 }
 
+/// A library's header.
+pub fn header(name: &str) -> Option<PathBuf> {
+    installed(Some(PathBuf::from("/usr/include").join(name)).filter(|file| file.is_file()), name)
+}
+
 /// perf 6.12, the oracle.
 pub fn perf() -> Option<PathBuf> {
     let perf = std::env::var_os("PMULOG_PERF").map(PathBuf::from);

@@ -247,3 +247,12 @@ pub fn attr_bytes(attr: &perf_event_attr) -> Vec<u8> {
     // SAFETY: the kernel's structure is made of integers, with no padding between them.
     unsafe { std::mem::transmute::<perf_event_attr, [u8; SIZE]>(attr) }.to_vec()
 }
+
+/// glibc keeps freed memory for as long as one live block lies above it.
+pub fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and may be called from any thread.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use pmulog_format::catalog::Catalog;
 use pmulog_format::meta::Meaning;
-use pmulog_tests::{Fake, Run, corpus, perf, repository, tool};
+use pmulog_tests::{Fake, Run, corpus, header, perf, repository, tool};
 use serde_json::{Value, json};
 
 use crate::{each, events, meaning};
@@ -116,7 +116,7 @@ fn written_events_match_perf() {
 
 #[test]
 fn presets_match_libpfm4() {
-    let Some(cc) = tool("cc") else { return };
+    let (Some(cc), Some(_)) = (tool("cc"), header("perfmon/pfmlib.h")) else { return };
     let directory = tempfile::tempdir().unwrap();
     let encode = directory.path().join("encode");
     let source = repository().join("tests/tests/plan/encode.c");

@@ -64,6 +64,11 @@ impl Build {
             (self.copies.len() == 1).then(|| self.of_jit(pid, binary.open()?))?
         } else if binary.may_be_jit() && !binary.is_located() {
             return None;
+        } else if binary.build_id().is_empty()
+            && self.copies.iter().any(|copy| copy.is_located() && copy.open().is_err())
+        {
+            // Without a build id, a reader could not tell this file from the one that it overwrote.
+            Err(anyhow::anyhow!("it was overwritten, or is gone"))
         } else {
             binary.open().and_then(|file| self.of_elf(file, binary.build_id()))
         };

@@ -156,6 +156,8 @@ impl Tasks {
 
     /// Drops what ended before this time: every sample that could refer to it has been sealed.
     pub fn forget_before(&mut self, time_ns: u64) {
+        const CROWD: usize = 100;
+        let known = self.processes.len();
         self.processes.retain(|_, process| {
             process.space.forget_before(time_ns);
             process.threads.retain(|_, thread| thread.exited_ns.is_none_or(|at| at >= time_ns));
@@ -163,6 +165,9 @@ impl Tasks {
         });
         self.processes.shrink_to(2 * self.processes.len());
         self.binaries.forget_unused();
+        if known - self.processes.len() >= CROWD {
+            super::os::release_free_memory();
+        }
     }
 
     /// Notices exits that left no record, such as those on a CPU that is not watched.
