@@ -3,7 +3,7 @@
 mod binaries;
 mod fake;
 mod guest;
-mod near;
+mod json;
 mod needs;
 mod parquet;
 mod recording;
@@ -12,7 +12,7 @@ pub mod simulate;
 pub use binaries::{Run, analyze, binary, rec, report, repository};
 pub use fake::Fake;
 pub use guest::{Arch, Guest, GuestRun, static_rec};
-pub use near::assert_near;
+pub use json::{assert_near, rows};
 pub use needs::{corpus, header, perf, skip, tool};
 pub use parquet::table;
 pub use recording::{Reading, Recording, compile, program_source, status_bytes};

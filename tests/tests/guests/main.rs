@@ -2,6 +2,7 @@
 
 mod counters;
 mod nodes;
+mod rig;
 mod smi;
 
 use std::path::PathBuf;
@@ -14,5 +15,5 @@ fn source(name: &str) -> PathBuf {
 
 /// One column of one table of a report.
 fn column(report: &Value, table: &str, key: &str) -> Vec<Value> {
-    report[table].as_array().unwrap().iter().map(|row| row[key].clone()).collect()
+    pmulog_tests::rows(report, table).iter().map(|row| row[key].clone()).collect()
 }

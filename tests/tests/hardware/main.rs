@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use pmulog_tests::{Run, assert_near, rec, report, repository, skip, tool};
+use pmulog_tests::{Run, assert_near, rec, report, repository, rows, skip, tool};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -41,16 +41,13 @@ fn record(words: &str, program: &str) -> Option<Recorded> {
     Some(Recorded { file, output: output.trim().to_owned(), _directory: directory })
 }
 
-fn rows<'a>(report: &'a Value, table: &str) -> impl Iterator<Item = &'a Value> {
-    report[table].as_array().unwrap().iter()
-}
-
 #[test]
 fn every_counter_of_the_presets_passes_validation() {
     let Some(_) = plan("--counters instructions") else { return };
     let output = rec().args(["validate", "--format", "json"]).output().unwrap();
     let validation: Value = serde_json::from_slice(&output.stdout).unwrap();
-    let with = |verdict| rows(&validation, "events").filter(move |row| row["verdict"] == verdict);
+    let with =
+        |verdict| rows(&validation, "events").iter().filter(move |row| row["verdict"] == verdict);
     assert_eq!(with("fail").collect::<Vec<_>>(), [&Value::Null; 0]);
     assert!(with("pass").any(|row| row["meaning"] == "instructions"), "{validation:#}");
 }
@@ -73,7 +70,7 @@ fn a_chase_through_memory_far_larger_than_l3_is_mostly_dram() {
     let Some(run) = plan("--mem").and_then(|_| record("--mem --", "chase")) else { return };
     let mem = report("mem --by symbol,source", &run.file);
     let samples = |source: &str| -> u64 {
-        let own = rows(&mem, "groups").filter(|row| row["symbol"] == "chase");
+        let own = rows(&mem, "groups").iter().filter(|row| row["symbol"] == "chase");
         let from = own.filter(|row| row["source"].as_str().unwrap().ends_with(source));
         from.map(|row| row["samples"].as_u64().unwrap()).sum()
     };
@@ -91,6 +88,7 @@ fn a_random_branch_is_the_most_mispredicted() {
     if branch["summary"]["mispredicted"].is_null() {
         return skip("needs branch stacks that tell mispredictions, as Zen 3's do not");
     }
-    let worst = rows(&branch, "branches").max_by_key(|row| row["mispredicted"].as_u64()).unwrap();
+    let worst =
+        rows(&branch, "branches").iter().max_by_key(|row| row["mispredicted"].as_u64()).unwrap();
     assert_eq!(worst["from"], run.output, "{worst}");
 }

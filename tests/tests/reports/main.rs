@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use pmulog_tests::simulate::{Clock, Frames, Simulation};
-use pmulog_tests::{Run, analyze, report};
+use pmulog_tests::{Run, analyze, report, rows};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -72,11 +72,6 @@ impl Scratch {
 
 fn convert(inputs: impl IntoIterator<Item = impl AsRef<OsStr>>, dataset: &Path) {
     analyze().arg("convert").args(inputs).arg("-o").arg(dataset).succeeds();
-}
-
-#[track_caller]
-fn rows<'a>(report: &'a Value, table: &str) -> &'a [Value] {
-    report[table].as_array().unwrap_or_else(|| panic!("no {table} in {report}"))
 }
 
 #[track_caller]

@@ -1,6 +1,11 @@
-//! Comparing a reported figure with a planted truth.
+//! Reading the JSON of a report, and comparing its figures with planted truths.
 
 use serde_json::Value;
+
+#[track_caller]
+pub fn rows<'a>(report: &'a Value, table: &str) -> &'a [Value] {
+    report[table].as_array().unwrap_or_else(|| panic!("no {table} in {report}"))
+}
 
 #[track_caller]
 pub fn assert_near(found: &Value, truth: f64, percent: f64) {
