@@ -228,7 +228,7 @@ impl Cli {
                 output.check(&inputs)?;
                 reading.run(&inputs[..1], |before| {
                     reading.run(&inputs[1..], |after| {
-                        output.write(&report::diff::report(before, after)?)
+                        output.write(&report::diff::report(&before, &after)?)
                     })
                 })
             }

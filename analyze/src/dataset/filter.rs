@@ -55,3 +55,11 @@ impl Filter {
         self.from.map_or(0, after)..=self.to.map_or(i64::MAX, |to| after(to) - 1)
     }
 }
+
+impl super::Recording {
+    /// From the start of its first span to the end of its last.
+    pub fn extent(&self) -> Option<(i64, i64)> {
+        let spans = self.spans();
+        Some((spans.first()?.0, spans.last()?.1))
+    }
+}

@@ -3,7 +3,7 @@
 use polars::prelude::{Column, DataType};
 use serde_json::{Map, Value as Json, json};
 
-use crate::render::Value;
+use crate::render::{Value, most_telling};
 use crate::report::{Report, Table};
 
 const BUDGET_BYTES: usize = 450_000;
@@ -25,13 +25,7 @@ impl<'a> Candidates<'a> {
     fn of(table: &'a Table) -> Self {
         let frame = &table.frame;
         let is_whole = DRAWN.contains(&table.name) && frame.column("recording").is_err();
-        let mut order: Vec<usize> = (0..frame.height()).collect();
-        if let Some(column) = table.brief_by.and_then(|name| frame.column(name).ok()) {
-            let size = |&row: &usize| Value::at(column, row).number().unwrap_or(f64::MIN);
-            let sizes: Vec<f64> = order.iter().map(size).collect();
-            order.sort_by(|&a, &b| sizes[b].total_cmp(&sizes[a]));
-        }
-        order.truncate(if is_whole { usize::MAX } else { MOST_ROWS });
+        let order = most_telling(table, if is_whole { usize::MAX } else { MOST_ROWS });
         let mut bytes = 0;
         let row = |row| {
             let cells: Json = frame.columns().iter().map(|column| cell(column, row)).collect();

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::Reports;
@@ -11,6 +12,7 @@ use super::charts::{Mark, thinned};
 use crate::dataset::Recording;
 use crate::report::Table;
 use crate::report::frames::{counts, floats, ints, texts};
+use crate::tables::EventRow;
 
 /// A cell is one CPU in one step, and takes 8 bytes of the page. A recording gets one for every
 /// two seconds of a CPU, within these bounds: 0.8 MB for most, and 8 MB for hours of hundreds.
@@ -49,12 +51,16 @@ struct Row {
 
 /// An event that names no CPUs may be on all.
 fn watched_cpus(recording: &Recording) -> usize {
-    let lists = recording.events.iter().map(|event| event.cpus.as_deref());
-    let named = lists.collect::<Option<BTreeSet<&str>>>().map(|lists| {
-        let cpus = lists.into_iter().flat_map(|list| list.split(','));
-        cpus.filter_map(|cpu| cpu.parse().ok()).collect::<BTreeSet<i32>>()
-    });
-    let cpus = named.unwrap_or_else(|| recording.cpus.iter().map(|cpu| cpu.cpu).collect());
+    let cpus: BTreeSet<i32> = if recording.events.iter().all(|event| event.cpus.is_some()) {
+        recording
+            .events
+            .iter()
+            .unique_by(|event| &event.cpus)
+            .flat_map(EventRow::cpu_numbers)
+            .collect()
+    } else {
+        recording.cpus.iter().map(|cpu| cpu.cpu).collect()
+    };
     cpus.into_iter().filter(|&cpu| recording.filter.has_cpu(cpu)).count()
 }
 
@@ -69,10 +75,7 @@ pub fn steps(recording: &Recording, among: usize) -> u32 {
 impl Timeline {
     /// `None` if the filter leaves no time.
     pub fn of(recording: &Recording, reports: &Reports, among: usize) -> Result<Option<Timeline>> {
-        let spans = recording.spans();
-        let Some((&(start_ns, _), &(_, end_ns))) = spans.first().zip(spans.last()) else {
-            return Ok(None);
-        };
+        let Some((start_ns, end_ns)) = recording.extent() else { return Ok(None) };
         let seconds = |table: &Table, column| {
             let times = counts(&table.frame, column)?.into_iter();
             anyhow::Ok(times.map(|time_ns| recording.seconds(time_ns)).collect::<Vec<_>>())

@@ -23,7 +23,7 @@ pub use describe::Described;
 pub use fill::Batch;
 pub use intervals::Method;
 pub use resolver::{Resolver, StackDetail};
-pub use tally::{Condition, Grain, Key, Tally, Test};
+pub use tally::{Condition, Grain, Key, Steps, Tally, Test};
 
 use crate::import::{Description, Source};
 use crate::symbols::{Binaries, Names, Origin, Spaces, SymbolKey, Threads};

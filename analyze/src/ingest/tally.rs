@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use itertools::Itertools;
 use polars::prelude::{DataType, Expr, col, lit};
 
 use crate::tables::{Column, NULL, SampleTable};
@@ -31,6 +32,33 @@ pub enum Grain {
     Aligned(i64),
     /// 1 for zero, and 0 for anything else.
     IsZero,
+    /// The number of the step in which a time lies.
+    Step(Steps),
+}
+
+/// Equal steps of time, numbered from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Steps {
+    pub start_ns: i64,
+    pub length_ns: i64,
+}
+
+impl Steps {
+    pub const COLUMN: &str = "step";
+
+    pub fn at(self, time_ns: i64) -> i64 {
+        time_ns.saturating_sub(self.start_ns).div_euclid(self.length_ns)
+    }
+
+    /// The start and the end of a step.
+    pub fn span(self, step: i64) -> (i64, i64) {
+        let edge = |step: i64| self.start_ns.saturating_add(step.saturating_mul(self.length_ns));
+        (edge(step), edge(step.saturating_add(1)))
+    }
+
+    pub fn key(self) -> Key {
+        Key { column: Column::Time, name: Steps::COLUMN, grain: Grain::Step(self) }
+    }
 }
 
 impl Grain {
@@ -39,6 +67,7 @@ impl Grain {
             Grain::Exact => {}
             Grain::Aligned(bytes) => values.iter_mut().for_each(|value| *value &= !(bytes - 1)),
             Grain::IsZero => values.iter_mut().for_each(|value| *value = (*value == 0).into()),
+            Grain::Step(steps) => values.iter_mut().for_each(|value| *value = steps.at(*value)),
         }
     }
 }
@@ -116,17 +145,18 @@ fn keep(values: &[i64], chosen: &mut Option<Vec<u32>>, test: impl Fn(i64) -> boo
 impl Tally {
     pub fn of<K: Into<Key>>(table: SampleTable, keys: impl IntoIterator<Item = K>) -> Tally {
         let summed = if table == SampleTable::Samples { Column::Period } else { Column::Position };
-        let mut tally = Tally { table, keys: Vec::new(), conditions: Vec::new(), summed };
-        for key in keys.into_iter().map(Into::into) {
-            if !tally.keys.contains(&key) {
-                tally.keys.push(key);
-            }
-        }
-        tally
+        let keys = keys.into_iter().map(Into::into).unique_by(|key: &Key| key.name).collect();
+        Tally { table, keys, conditions: Vec::new(), summed }
     }
 
     pub fn only(mut self, condition: Condition) -> Tally {
         self.conditions.push(condition);
+        self
+    }
+
+    /// Adds the key [`Steps::COLUMN`], if there are steps.
+    pub fn by(mut self, steps: Option<Steps>) -> Tally {
+        self.keys.extend(steps.map(Steps::key));
         self
     }
 

@@ -1,7 +1,9 @@
 //! Writes a report out. Nothing here knows a formula.
 
 mod csv;
+mod folded;
 mod json;
+mod markdown;
 mod parquet;
 mod terminal;
 mod value;
@@ -10,11 +12,13 @@ use std::io::Write;
 
 use anyhow::{Context, Result};
 
-pub use json::Json;
+pub use folded::folded;
+pub use markdown::schemas;
 pub use terminal::printable;
-pub use value::Value;
+pub use value::{Value, most_telling};
 
 use crate::report::{Report, Table};
+use json::Json;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -64,42 +68,4 @@ pub fn write(
         (Format::Csv, _) => csv::write(&only(), out),
         (Format::Parquet, _) => parquet::write(&only(), out),
     }
-}
-
-/// One line for each stack, as flame graph tools read them.
-pub fn folded(stacks: &Table, out: &mut impl Write) -> Result<()> {
-    let (names, periods) =
-        (stacks.frame.column("stack")?.str()?, stacks.frame.column("period")?.i64()?);
-    for (stack, period) in names.iter().flatten().zip(periods.into_no_null_iter()) {
-        writeln!(out, "{} {period}", printable(stack))?;
-    }
-    Ok(())
-}
-
-/// The description of tables and their columns, as Markdown.
-pub fn schemas(tables: &[crate::tables::Schema], out: &mut impl Write) -> Result<()> {
-    use arrow::datatypes::DataType::*;
-    for table in tables {
-        writeln!(
-            out,
-            "### {}\n\n{}\n\n| Column | Type | Meaning |\n|---|---|---|",
-            table.name, table.help
-        )?;
-        for column in &table.columns {
-            let kind = match &column.data_type {
-                Utf8 | Dictionary(..) => "string".into(),
-                Timestamp(..) => "timestamp".into(),
-                other => other.to_string().to_lowercase(),
-            };
-            writeln!(
-                out,
-                "| `{}` | {kind}{} | {} |",
-                column.name,
-                if column.nullable { "?" } else { "" },
-                column.help
-            )?;
-        }
-        writeln!(out)?;
-    }
-    Ok(())
 }

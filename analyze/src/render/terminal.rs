@@ -6,7 +6,7 @@ use anyhow::Result;
 use comfy_table::{Attribute, Cell, CellAlignment, Color, ContentArrangement, presets};
 use polars::prelude::{Column, DataType};
 
-use super::Value;
+use super::{Value, most_telling};
 use crate::report::{Finding, Level, Report, Table, words};
 
 const LONGEST_TEXT: usize = 56;
@@ -210,18 +210,7 @@ pub fn whole_table(table: &Table, is_terminal: bool, out: &mut impl Write) -> Re
 
 fn brief_table(table: &Table, is_terminal: bool, out: &mut impl Write) -> Result<()> {
     let height = table.frame.height();
-    let mut chosen: Vec<usize> = (0..height).collect();
-    if let Some(sizes) = table
-        .brief_by
-        .filter(|_| height > table.brief_rows)
-        .map(|name| table.frame.column(name))
-        .transpose()?
-    {
-        let sizes: Vec<f64> =
-            (0..height).map(|row| Value::at(sizes, row).number().unwrap_or(f64::MIN)).collect();
-        chosen.sort_by(|&a, &b| sizes[b].total_cmp(&sizes[a]));
-    }
-    chosen.truncate(table.brief_rows);
+    let mut chosen = most_telling(table, table.brief_rows);
     chosen.sort_unstable();
     let has_values =
         |column: &&Column| chosen.iter().any(|&row| Value::at(column, row) != Value::Null);

@@ -3,6 +3,8 @@
 use polars::prelude::{AnyValue, Column};
 use serde::{Serialize, Serializer};
 
+use crate::report::Table;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
     Null,
@@ -50,4 +52,16 @@ impl Serialize for Value<'_> {
             Value::Text(text) => serializer.serialize_str(text),
         }
     }
+}
+
+/// The places of the rows to show when there is room for only `most`, the most telling first.
+pub fn most_telling(table: &Table, most: usize) -> Vec<usize> {
+    let mut rows: Vec<usize> = (0..table.frame.height()).collect();
+    if let Some(column) = table.brief_by.and_then(|name| table.frame.column(name).ok()) {
+        let size = |&row: &usize| Value::at(column, row).number().unwrap_or(f64::MIN);
+        let sizes: Vec<f64> = rows.iter().map(size).collect();
+        rows.sort_by(|&a, &b| sizes[b].total_cmp(&sizes[a]));
+    }
+    rows.truncate(most);
+    rows
 }

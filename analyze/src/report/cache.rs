@@ -9,6 +9,7 @@ use super::ratios::{self, Term};
 use super::sums::{self, Cell};
 use super::{Finding, Kind, Nothing, Report, words};
 use crate::dataset::{Dataset, Recording};
+use crate::ingest::Steps;
 use crate::tables::{EventRow, rows};
 
 pub type Options = super::counters::Options;
@@ -116,19 +117,27 @@ fn explanation(recording: &Recording, event: &EventRow) -> Option<Finding> {
     Some(Finding::note(format!("{}: {}", event.event, catalog::identify(clues)?.counts?)))
 }
 
+pub fn cells(recording: &Recording, steps: Option<Steps>) -> Result<Vec<Cell<'_>>> {
+    let instructions = sums::events_meaning(recording, &[Meaning::Instructions]);
+    sums::comparable_cells(recording, &[events(recording), instructions].concat(), steps)
+}
+
+/// Of each level, from the first.
+pub fn miss_percents(cells: &[&Cell]) -> [Option<f64>; 3] {
+    std::array::from_fn(|at| level(cells, at + 1, CACHE_LEVELS[at])?.miss_percent)
+}
+
 pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     let (recordings, mut findings) = Kind::Cache.begin(dataset)?;
+    let (mut cells, mut seconds) = (Vec::new(), Vec::new());
     let by_second = options.by.contains(&By::Second);
-    let mut cells = Vec::new();
-    for recording in &recordings {
-        let mut events = events(recording);
-        for note in events.iter().filter_map(|event| explanation(recording, event)) {
-            if !findings.contains(&note) {
-                findings.push(note);
-            }
+    for &recording in &recordings {
+        let events = events(recording).into_iter();
+        findings.extend(events.filter_map(|event| explanation(recording, event)));
+        cells.extend(self::cells(recording, None)?);
+        if by_second {
+            seconds.extend(self::cells(recording, sums::each_second(recording))?);
         }
-        events.extend(sums::events_meaning(recording, &[Meaning::Instructions]));
-        cells.extend(sums::comparable_cells(recording, &events, by_second)?);
     }
     let all = levels(&cells.iter().collect::<Vec<_>>());
     if all.is_empty() {
@@ -155,19 +164,13 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
             .brief_by("misses"),
     ];
     if !options.by.is_empty() {
-        tables.insert(
-            0,
-            by(("groups", "Each level by the chosen keys."), &options.by)?.brief(40, DETAIL),
+        let (name, cells) = (
+            ("groups", "Each level by the chosen keys."),
+            if by_second { &seconds } else { &cells },
         );
+        tables.insert(0, places::table(name, cells, &options.by, levels)?.brief(40, DETAIL));
     }
-    let rate = |name: &str| all.iter().find(|level| level.level == name)?.miss_percent;
-    Report::new(
-        Summary {
-            l1_miss_percent: rate("L1"),
-            l2_miss_percent: rate("L2"),
-            l3_miss_percent: rate("L3"),
-        },
-        findings,
-        tables,
-    )
+    let [l1_miss_percent, l2_miss_percent, l3_miss_percent] =
+        miss_percents(&cells.iter().collect::<Vec<_>>());
+    Report::new(Summary { l1_miss_percent, l2_miss_percent, l3_miss_percent }, findings, tables)
 }

@@ -28,7 +28,7 @@ rows! {
     }
 
     /// Each event, summed over CPUs and time.
-    struct Total in "totals" {
+    pub struct Total in "totals" {
         /// Its name, as in the input.
         event: String,
         /// The count, scaled interval by interval; for a level, such as a frequency, the mean.
@@ -98,7 +98,7 @@ fn identity<'a>(recording: &Recording, event: &'a EventRow) -> (&'a str, usize) 
 }
 
 /// `listed` gives the order, and the events that have a row even without any reading.
-fn totals(listed: &[(&Recording, &EventRow)], cells: &[&Cell]) -> Vec<Total> {
+pub fn totals(listed: &[(&Recording, &EventRow)], cells: &[&Cell]) -> Vec<Total> {
     let (mut order, mut sums) = (Vec::new(), BTreeMap::new());
     let unread = listed.iter().map(|&(recording, event)| (recording, event, None));
     for (recording, event, cell) in
@@ -158,7 +158,8 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     let (mut listed, mut cells) = (Vec::new(), Vec::new());
     for &recording in &recordings {
         let events = events(recording);
-        cells.extend(sums::cells(recording, &events, options.by.contains(&By::Second))?);
+        let steps = sums::each_second(recording).filter(|_| options.by.contains(&By::Second));
+        cells.extend(sums::cells(recording, &events, steps)?);
         listed.extend(events.into_iter().map(|event| (recording, event)));
     }
     if cells.is_empty() && recordings[0].filter.narrows() {

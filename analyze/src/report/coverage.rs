@@ -3,6 +3,13 @@
 use super::{Finding, words};
 use crate::dataset::Recording;
 
+/// How much of some spans, which are apart, lies within another.
+pub fn overlap_ns(spans: &[(i64, i64)], (from_ns, to_ns): (i64, i64)) -> i64 {
+    let within =
+        |&(start_ns, end_ns): &(i64, i64)| end_ns.min(to_ns).saturating_sub(start_ns.max(from_ns));
+    spans.iter().map(within).filter(|&ns| ns > 0).sum()
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Coverage {
     /// Starts and ends, in order and apart.
@@ -25,8 +32,7 @@ impl Coverage {
                 _ => spans.push((start_ns, end_ns)),
             }
         }
-        let files = recording.spans();
-        let whole_ns = files.first().zip(files.last()).map_or(0, |(first, last)| last.1 - first.0);
+        let whole_ns = recording.extent().map_or(0, |(start_ns, end_ns)| end_ns - start_ns);
         let measured_ns: i64 = spans.iter().map(|(start_ns, end_ns)| end_ns - start_ns).sum();
         // Intervals do not begin and end with the recording or a filter, and a cut loses the last.
         let edges_ns = if recording.info.complete { 100_000_000 } else { 1_000_000_000 };

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::frames::{counts, ints, texts};
 use super::smi::{self, SmiRow};
-use super::{Kind, freq, mem, unless_empty};
+use super::{Kind, freq, mem};
 use crate::dataset::{Dataset, Part, Recording, Tables};
 use crate::tables::{Row, Schema, rows};
 
@@ -58,10 +57,10 @@ pub struct Derived {
 
 impl Derived {
     /// As `convert` stored them or, for an unconverted input, worked out now.
-    pub fn of(dataset: &Dataset, recording: &Recording) -> Result<Derived> {
+    pub fn of(recording: &Recording) -> Result<Derived> {
         if recording.filter.narrows() || recording.parts.iter().any(|part| part.ingest().is_some())
         {
-            return Derived::measure(dataset, recording);
+            return Derived::measure(recording);
         }
         let mut all = Derived::default();
         for part in &recording.parts {
@@ -73,13 +72,9 @@ impl Derived {
         Ok(all)
     }
 
-    fn measure(dataset: &Dataset, recording: &Recording) -> Result<Derived> {
+    fn measure(recording: &Recording) -> Result<Derived> {
         let (mut derived, mut total) = (Derived::default(), TotalRow::default());
-        if let Some(measured) = smi::can_use(recording)
-            .then(|| unless_empty(smi::measure(recording)))
-            .transpose()?
-            .flatten()
-        {
+        if let Some(measured) = smi::measure_if_any(recording)? {
             (total.smis, total.smi_watched_ns) =
                 (measured.count, measured.watched_ns.filter(|_| measured.count.is_some()));
             total.smm_ns = measured.stall_us().map(|us| us * 1e3);
@@ -87,7 +82,7 @@ impl Derived {
         }
         if freq::can_use(recording) && recording.info.timed {
             let (mut sums, mut bands) = (freq::Totals::default(), BTreeMap::new());
-            freq::clocks_in_turn(recording, 1 << 21, |clocks| {
+            freq::clocks_in_turn(recording, |clocks| {
                 sums =
                     freq::Totals::merged(clocks.iter().map(|clock| &clock.totals).chain([&sums]));
                 for band in
@@ -108,17 +103,12 @@ impl Derived {
                 .collect();
         }
         if Kind::Mem.can_use(recording) {
-            let loads = mem::load_latencies(dataset, recording)?;
             let mut histogram: BTreeMap<_, i64> = BTreeMap::new();
-            for (key, samples) in texts(&loads, "source")?
-                .into_iter()
-                .zip(ints(&loads, "weight")?)
-                .zip(counts(&loads, "samples")?)
-            {
-                *histogram.entry(key).or_default() += samples;
+            for load in mem::load_latencies(recording, None)? {
+                *histogram.entry((load.source.name(), load.cycles)).or_default() += load.samples;
             }
-            let row = |((source, cycles), samples): ((Option<&str>, _), _)| LatencyRow {
-                source: source.unwrap_or_default().into(),
+            let row = |((source, cycles), samples): ((&str, _), _)| LatencyRow {
+                source: source.into(),
                 cycles,
                 samples,
             };
@@ -132,8 +122,7 @@ impl Derived {
 /// Adds an input's derived tables to those that `convert` is writing.
 pub fn write(part: Part, tables: &mut Tables) -> Result<()> {
     let dataset = Dataset::of(vec![part], &Default::default(), Default::default())?;
-    let Derived { totals, smis, bands, latencies } =
-        Derived::measure(&dataset, &dataset.recordings[0])?;
+    let Derived { totals, smis, bands, latencies } = Derived::measure(&dataset.recordings[0])?;
     tables.write(&totals)?;
     tables.write(&smis)?;
     tables.write(&bands)?;

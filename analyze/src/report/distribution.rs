@@ -64,3 +64,33 @@ pub fn weighted_mean(values: impl IntoIterator<Item = (f64, f64)>) -> Option<f64
     let (sum, whole) = values.into_iter().fold((0.0, 0.0), add);
     (whole > 0.0).then(|| sum / whole)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::frames::floats;
+
+    #[test]
+    fn a_query_and_a_list_give_the_rank_of_the_values_written_out() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for count in 1..40 {
+            let pairs: Vec<_> = (0..count)
+                .map(|_| (f64::from(random.u8(..20)), f64::from(random.u8(1..9))))
+                .collect();
+            let each = pairs.iter().flat_map(|&(value, weight)| vec![value; weight as usize]);
+            let (all, percent) = (sorted(each), random.usize(1..=100));
+            let truth = Some(all[(percent * all.len()).div_ceil(100) - 1]);
+            let percent = percent as f64;
+            let (values, weights): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
+            let rows =
+                df!("key" => vec![0; count], "value" => values, "weight" => weights).unwrap();
+            let query =
+                percentiles(rows.lazy(), &["key"], ("value", "weight"), &[(percent, "p")], vec![]);
+            assert_eq!(floats(&query.unwrap().collect().unwrap(), "p").unwrap(), [truth]);
+            assert_eq!(
+                [weighted_percentile(pairs, percent), percentile(&all, percent)],
+                [truth; 2]
+            );
+        }
+    }
+}

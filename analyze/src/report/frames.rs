@@ -28,6 +28,12 @@ pub fn texts<'a>(frame: &'a DataFrame, name: &str) -> Result<Vec<Option<&'a str>
     Ok(frame.column(name)?.str()?.iter().collect())
 }
 
+/// The step of each row of a tally; `None` if it was not by steps.
+pub fn steps(tally: &DataFrame) -> Result<Vec<Option<i64>>> {
+    let name = crate::ingest::Steps::COLUMN;
+    if tally.column(name).is_ok() { ints(tally, name) } else { Ok(vec![None; tally.height()]) }
+}
+
 pub fn total(frame: &DataFrame, name: &str) -> Result<i64> {
     Ok(counts(frame, name)?.into_iter().fold(0, i64::wrapping_add))
 }

@@ -8,8 +8,6 @@ use crate::dataset::{Dataset, Recording};
 use crate::ingest::Tally;
 use crate::tables::{Column, RecordingRow, SampleTable, WallTime, rows};
 
-pub(super) const LEFT_OUT: &str = "Left out: ";
-
 rows! {
     /// The input. Where recordings differ in a fact, it is null here and given in `recordings`.
     struct Summary in "summary" {
@@ -83,6 +81,12 @@ fn samples(recording: &Recording) -> Result<i64> {
     total(&counted, "samples")
 }
 
+/// What the recorder was asked for, and could not record.
+pub(super) fn left_out(recording: &Recording) -> Result<impl Iterator<Item = Finding>> {
+    let texts = quality::left_out(recording)?;
+    Ok(texts.into_iter().map(|text| Finding::note(format!("Left out: {text}"))))
+}
+
 pub fn report(dataset: &Dataset) -> Result<Report> {
     let recordings: Vec<&Recording> = dataset.recordings.iter().collect();
     let mut findings = quality::findings(&recordings)?;
@@ -90,13 +94,8 @@ pub fn report(dataset: &Dataset) -> Result<Report> {
     for recording in &recordings {
         let (samples, others) = quality::losses(recording)?;
         lost += quality::lost(&samples);
-        let left_out =
-            quality::left_out(recording)?.into_iter().map(|text| format!("{LEFT_OUT}{text}"));
-        for note in left_out.chain(quality::remarks(recording)?).map(Finding::note) {
-            if !findings.contains(&note) {
-                findings.push(note);
-            }
-        }
+        findings.extend(left_out(recording)?);
+        findings.extend(quality::remarks(recording)?.into_iter().map(Finding::note));
         const EVENT_DETAIL: &[&str] = &[
             "event_id",
             "counter_id",

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::ValueEnum;
+use itertools::Itertools;
 use pmulog_format::meta::Meaning;
 use pmulog_format::perf::sample_type::ADDR;
 use polars::prelude::{self as pl, DataFrame};
@@ -18,7 +19,7 @@ pub const CACHE_LINE_BYTES: i64 = 64;
 
 macro_rules! keys {
     ($($variant:ident $name:literal $help:literal,)+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ValueEnum)]
         pub enum By { $(#[value(name = $name, help = $help)] $variant),+ }
 
         /// Each key's column, with its help.
@@ -104,11 +105,7 @@ pub fn frame_name(name: &str) -> String {
 
 /// Each once, in order.
 pub fn distinct(keys: &[By]) -> Vec<By> {
-    keys.iter()
-        .enumerate()
-        .filter(|(at, key)| !keys[..*at].contains(key))
-        .map(|(_, &key)| key)
-        .collect()
+    keys.iter().copied().unique().collect()
 }
 
 /// What a tally needs for these keys, and `others`.
@@ -299,10 +296,8 @@ impl<'a> Labels<'a> {
             By::Tlb => column(name, ids.map(|id| data_src(id)?.tlb())),
             By::Lock => column(name, ids.map(|id| Some(data_src(id)?.is_locked()))),
             By::MemoryNode => {
-                let mut nodes: Vec<i32> =
-                    recording.cpus.iter().filter_map(|cpu| cpu.node).collect();
-                nodes.sort_unstable();
-                nodes.dedup();
+                let nodes: Vec<i32> =
+                    recording.cpus.iter().filter_map(|cpu| cpu.node).unique().collect();
                 // Where the page's node was not recorded, local RAM is the CPU's own, and with two
                 // nodes remote RAM is the other.
                 let implied = |id: Option<i64>, bits: i64| match (

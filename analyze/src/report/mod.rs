@@ -27,7 +27,6 @@ mod sums;
 pub mod words;
 
 use anyhow::Result;
-use rayon::prelude::*;
 
 pub use model::{Finding, Level, Report, Table};
 
@@ -157,22 +156,34 @@ impl Kind {
     }
 }
 
-/// The reports among `kinds` for which the input has something. On a small input they are made side
-/// by side; on a large one each keeps every core busy, and takes much memory.
+/// The reports among `kinds` for which the input has something.
 pub fn available(
     dataset: &Dataset,
     kinds: &[Kind],
     make: impl Fn(Kind) -> Result<Report> + Sync,
 ) -> Result<Vec<(Kind, Report)>> {
+    let made = side_by_side(&[dataset], kinds, |&kind| unless_empty(make(kind)))?;
+    Ok(kinds.iter().zip(made).filter_map(|(&kind, report)| Some((kind, report?))).collect())
+}
+
+/// Does the jobs at once on small inputs. On large ones each keeps every core busy and takes much
+/// memory, so they take turns.
+fn side_by_side<J: Sync, T: Send>(
+    inputs: &[&Dataset],
+    jobs: &[J],
+    work: impl Fn(&J) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
     const SMALL_BYTES: i64 = 4 << 20;
-    let is_small =
-        dataset.recordings.iter().map(|it| it.info.input_bytes).sum::<i64>() < SMALL_BYTES;
-    let own = |&kind: &Kind| unless_empty(make(kind)).transpose().map(|report| Ok((kind, report?)));
-    if is_small {
-        kinds.par_iter().filter_map(own).collect()
-    } else {
-        kinds.iter().filter_map(own).collect()
+    let recordings = inputs.iter().flat_map(|dataset| &dataset.recordings);
+    if recordings.map(|recording| recording.info.input_bytes).sum::<i64>() >= SMALL_BYTES {
+        return jobs.iter().map(work).collect();
     }
+    // Not rayon's: a thread that waits there takes up another job, which may need a lock it holds.
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = jobs.iter().map(|job| scope.spawn(|| work(job))).collect();
+        let joined = threads.into_iter().map(|thread| thread.join());
+        joined.map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
 }
 
 fn has_unknown_codes(recording: &Recording) -> bool {

@@ -1,6 +1,7 @@
 //! What a report is made of.
 
 use anyhow::Result;
+use itertools::Itertools;
 use polars::prelude::{AnyValue, Column, DataFrame};
 
 use crate::dataset::Recording;
@@ -91,9 +92,7 @@ impl Finding {
 
     /// Worst first, and each once.
     pub fn arrange(findings: &mut Vec<Finding>) {
-        let mut seen = std::collections::HashSet::new();
-        findings.retain(|finding| seen.insert(finding.clone()));
-        findings.sort_by_key(|finding| finding.level);
+        *findings = findings.drain(..).unique().sorted_by_key(|finding| finding.level).collect();
     }
 
     /// Says whose finding it is, where there is more than one recording.
@@ -159,6 +158,11 @@ impl Table {
 
     pub fn hidden(self) -> Table {
         Table { brief_rows: 0, ..self }
+    }
+
+    /// This table, and then others that a terminal leaves out.
+    pub fn before(self, others: Vec<Table>) -> Vec<Table> {
+        [self].into_iter().chain(others.into_iter().map(Table::hidden)).collect()
     }
 
     pub fn explained(mut self, help: &[(&'static str, &'static str)]) -> Table {

@@ -11,16 +11,14 @@ const FACTS: [&str; 8] =
 pub fn report(dataset: &Dataset) -> Result<Report> {
     let mut overview = info::report(dataset)?;
     overview.summary.frame = overview.summary.frame.select(FACTS)?;
-    overview
-        .findings
-        .retain(|finding| finding.level != Level::Note || finding.text.starts_with(info::LEFT_OUT));
+    overview.findings.retain(|finding| finding.level != Level::Note);
+    for recording in &dataset.recordings {
+        overview.findings.extend(info::left_out(recording)?);
+    }
     overview.tables.retain(|table| table.name == "reports");
     let (mut tables, mut available) = (Vec::new(), Vec::new());
-    for (kind, report) in
-        super::available(dataset, &super::counters::telling_kinds(dataset), |kind| {
-            kind.report(dataset)
-        })?
-    {
+    let kinds = super::counters::telling_kinds(dataset);
+    for (kind, report) in super::available(dataset, &kinds, |kind| kind.report(dataset))? {
         let (name, rows) = match kind {
             Kind::Profile => ("functions", 5),
             Kind::Mem => ("sources", 8),

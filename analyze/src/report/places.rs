@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use itertools::Itertools;
 use polars::prelude::Column;
 use rayon::prelude::*;
 
@@ -12,7 +13,7 @@ use crate::dataset::Recording;
 use crate::tables;
 
 /// What counts can be summed by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ValueEnum)]
 #[value(rename_all = "snake_case")]
 pub enum By {
     Cpu,
@@ -60,15 +61,8 @@ impl By {
 
     /// Core numbers repeat in each package, so a core brings its package along.
     pub fn complete(keys: &[By]) -> Vec<By> {
-        let mut complete = Vec::new();
-        for &key in keys {
-            for key in [if key == By::Core { By::Package } else { key }, key] {
-                if !complete.contains(&key) {
-                    complete.push(key);
-                }
-            }
-        }
-        complete
+        let with_package = |&key| [if key == By::Core { By::Package } else { key }, key];
+        keys.iter().flat_map(with_package).unique().collect()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::{Finding, words};
 use crate::dataset::Recording;
@@ -68,13 +69,8 @@ pub fn gaps(recording: &Recording) -> Result<Vec<GapRow>> {
 }
 
 fn notes(recording: &Recording, kind: &str) -> Result<Vec<String>> {
-    let mut texts: Vec<String> = Vec::new();
-    for note in recording.rows::<NoteRow>()? {
-        if note.kind == kind && !texts.contains(&note.text) {
-            texts.push(note.text);
-        }
-    }
-    Ok(texts)
+    let own = recording.rows::<NoteRow>()?.into_iter().filter(|note| note.kind == kind);
+    Ok(own.map(|note| note.text).unique().collect())
 }
 
 pub fn left_out(recording: &Recording) -> Result<Vec<String>> {

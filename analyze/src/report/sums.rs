@@ -1,17 +1,19 @@
 //! Counts summed by place and time, with their coverage. `counters`, `branch` and `cache` share it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use itertools::izip;
 use pmulog_format::meta::Meaning;
 use polars::prelude::*;
 
-use super::frames::{cols, counts, float, floats, ints, stream};
+use super::coverage::overlap_ns;
+use super::frames::{cols, counts, float, floats, ints, steps, stream};
 use super::places::{By, Value};
 use super::quality;
 use crate::dataset::Recording;
 use crate::import::Gap;
-use crate::ingest::{Condition, Tally};
+use crate::ingest::{Condition, Steps, Tally};
 use crate::tables::{self, EventRow, GapRow, SampleTable};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,7 +51,8 @@ impl Sum {
     }
 }
 
-/// The sum of one event in one place, over the recording or one second of it.
+/// The sum of one event in one place, over the recording or one step of its time.
+#[derive(Clone)]
 pub struct Cell<'a> {
     pub recording: &'a Recording,
     pub event: &'a EventRow,
@@ -57,7 +60,7 @@ pub struct Cell<'a> {
     core: Option<i64>,
     package: Option<i64>,
     node: Option<i64>,
-    second: Option<i64>,
+    pub step: Option<i64>,
     /// The length of the intervals that have a value.
     pub measured_ns: i64,
     pub meaning: Option<Meaning>,
@@ -67,162 +70,186 @@ pub struct Cell<'a> {
     pub sum: Sum,
 }
 
+/// The steps for the key `second`; `None` for an input without times.
+pub fn each_second(recording: &Recording) -> Option<Steps> {
+    let steps = Steps { start_ns: recording.info.start_ns, length_ns: 1_000_000_000 };
+    recording.info.timed.then_some(steps)
+}
+
 /// A sampled event counts as the sum of its samples' periods.
 pub fn cells<'a>(
     recording: &'a Recording,
     events: &[&'a EventRow],
-    by_second: bool,
+    steps: Option<Steps>,
 ) -> Result<Vec<Cell<'a>>> {
-    summed(recording, events, by_second, false)
+    Summing { recording, events, steps, by_lacking: false }.cells()
 }
 
 /// The same, for ratios: intervals that lack different events are summed apart.
 pub fn comparable_cells<'a>(
     recording: &'a Recording,
     events: &[&'a EventRow],
-    by_second: bool,
+    steps: Option<Steps>,
 ) -> Result<Vec<Cell<'a>>> {
-    let plain = cells(recording, events, by_second)?;
+    let plain = cells(recording, events, steps)?;
     let has_holes = plain.iter().any(|cell| cell.sum.missing > 0 && cell.sum.counted > 0);
-    if has_holes { summed(recording, events, by_second, true) } else { Ok(plain) }
+    if has_holes {
+        Summing { recording, events, steps, by_lacking: true }.cells()
+    } else {
+        Ok(plain)
+    }
 }
 
-fn summed<'a>(
+struct Summing<'a, 'b> {
     recording: &'a Recording,
-    events: &[&'a EventRow],
-    by_second: bool,
+    events: &'b [&'a EventRow],
+    steps: Option<Steps>,
     by_lacking: bool,
-) -> Result<Vec<Cell<'a>>> {
-    let bit =
-        |id: i32| 1i64 << (events.iter().position(|event| event.event_id == id).unwrap_or(0) % 48);
-    let blank = |event: &'a EventRow| Cell {
-        recording,
-        event,
-        cpu: None,
-        core: None,
-        package: None,
-        node: None,
-        second: None,
-        measured_ns: 0,
-        meaning: event.meaning(),
-        bit: bit(event.event_id),
-        lacking: 0,
-        sum: Sum::default(),
-    };
-    let (sampled, counted): (Vec<&EventRow>, Vec<&EventRow>) =
-        events.iter().partition(|event| event.is_sampled());
-    let mut cells = Vec::new();
-    if !counted.is_empty() {
-        let middle = col("time_ns")
-            - col("duration_ns").fill_null(lit(0)) / lit(2)
-            - lit(recording.info.start_ns);
-        let second =
-            if by_second && recording.info.timed { middle / lit(1_000_000_000) } else { lit(NULL) };
+}
+
+impl<'a> Summing<'a, '_> {
+    fn cells(&self) -> Result<Vec<Cell<'a>>> {
+        let (sampled, counted): (Vec<&EventRow>, Vec<&EventRow>) =
+            self.events.iter().partition(|event| event.is_sampled());
+        let mut cells = Vec::new();
+        if !counted.is_empty() {
+            cells = self.of_reads(&counted)?;
+            cells.extend(self.of_gaps(&counted)?);
+        }
+        if !sampled.is_empty() {
+            cells.extend(self.of_samples(&sampled)?);
+        }
+        // Floating-point sums depend on their order.
+        cells.sort_by_key(|cell| (cell.event.event_id, cell.place(), cell.lacking));
+        Ok(cells)
+    }
+
+    fn bit(&self, id: i32) -> i64 {
+        1 << (self.events.iter().position(|event| event.event_id == id).unwrap_or(0) % 48)
+    }
+
+    fn blank(&self, id: i64) -> Cell<'a> {
+        let event = &self.recording.events[id as usize];
+        Cell {
+            recording: self.recording,
+            event,
+            cpu: None,
+            core: None,
+            package: None,
+            node: None,
+            step: None,
+            measured_ns: 0,
+            meaning: event.meaning(),
+            bit: self.bit(event.event_id),
+            lacking: 0,
+            sum: Sum::default(),
+        }
+    }
+
+    fn of_reads(&self, events: &[&EventRow]) -> Result<Vec<Cell<'a>>> {
+        const PLACE: [&str; 4] = ["cpu", "core", "package", "node"];
+        let middle = col("time_ns") - col("duration_ns").fill_null(lit(0)) / lit(2);
+        let step = |steps: Steps| (middle - lit(steps.start_ns)) / lit(steps.length_ns);
         let weight = float("enabled_ns").fill_null(float("duration_ns")).fill_null(lit(1.0));
         let lacks = |event: &&EventRow| {
             let is_lacking = col("event_id").eq(lit(event.event_id)).and(col("value").is_null());
-            is_lacking.cast(DataType::Int64) * lit(bit(event.event_id))
+            is_lacking.cast(DataType::Int64) * lit(self.bit(event.event_id))
         };
-        let lacking = match counted.iter().filter(|_| by_lacking).map(lacks).reduce(|a, b| a + b) {
-            Some(own) => own.sum().over(cols(&["cpu", "core", "package", "node", "time_ns"]))?,
-            None => lit(0),
-        };
-        let rows = recording.counters(&counted)?.with_columns([
+        let lacking =
+            match events.iter().filter(|_| self.by_lacking).map(lacks).reduce(|a, b| a + b) {
+                Some(own) => own.sum().over(cols(&[&PLACE[..], &["time_ns"]].concat()))?,
+                None => lit(0),
+            };
+        let unless_null = |name, value| when(col(name).is_null()).then(lit(0)).otherwise(value);
+        let rows = self.recording.counters(events)?.with_columns([
             lacking.cast(DataType::Int64).alias("lacking"),
-            second.cast(DataType::Int64).alias("second"),
-            when(col("coverage_percent").is_null())
-                .then(lit(0.0))
-                .otherwise(weight)
-                .alias("weight"),
-            when(col("value").is_null())
-                .then(lit(0))
-                .otherwise(col("duration_ns"))
-                .alias("measured_ns"),
+            self.steps.map_or(lit(NULL), step).cast(DataType::Int64).alias("step"),
+            unless_null("coverage_percent", weight).alias("weight"),
+            unless_null("value", col("duration_ns")).alias("measured_ns"),
         ]);
-        let frame = stream(
-            rows.group_by(cols(&[
-                "event_id", "cpu", "core", "package", "node", "second", "lacking",
-            ]))
-            .agg([
-                col("value").sum(),
-                col("value").count().alias("counted"),
-                len().alias("intervals"),
-                col("weight").sum(),
-                col("measured_ns").sum(),
-                (col("weight") * col("coverage_percent")).sum().alias("covered"),
-            ]),
-        )?;
-        let [cpu, core, package, node, second] =
-            ["cpu", "core", "package", "node", "second"].map(|name| ints(&frame, name));
-        let (cpu, core, package, node, second) = (cpu?, core?, package?, node?, second?);
+        let keys = cols(&[&PLACE[..], &["event_id", "step", "lacking"]].concat());
+        let frame = stream(rows.group_by(keys).agg([
+            col("value").sum(),
+            col("value").count().alias("counted"),
+            len().alias("intervals"),
+            col("weight").sum(),
+            col("measured_ns").sum(),
+            (col("weight") * col("coverage_percent")).sum().alias("covered"),
+        ]))?;
+        let (cpu, core, step) =
+            (ints(&frame, "cpu")?, ints(&frame, "core")?, ints(&frame, "step")?);
+        let (package, node) = (ints(&frame, "package")?, ints(&frame, "node")?);
         let (total, weight, covered) =
             (floats(&frame, "value")?, floats(&frame, "weight")?, floats(&frame, "covered")?);
         let (counted, intervals) = (counts(&frame, "counted")?, counts(&frame, "intervals")?);
         let (measured_ns, lacking) = (counts(&frame, "measured_ns")?, counts(&frame, "lacking")?);
-        for (row, event) in counts(&frame, "event_id")?.into_iter().enumerate() {
-            let sum = Sum {
+        let cell = |(row, id): (usize, i64)| Cell {
+            cpu: cpu[row],
+            core: core[row],
+            package: package[row],
+            node: node[row],
+            step: step[row],
+            measured_ns: measured_ns[row],
+            lacking: lacking[row],
+            sum: Sum {
                 total: total[row].unwrap_or_default(),
                 counted: counted[row],
                 missing: intervals[row] - counted[row],
                 known_weight: weight[row].unwrap_or_default(),
                 covered: covered[row].unwrap_or_default(),
                 from_samples: false,
-            };
-            let event = &recording.events[event as usize];
-            cells.push(Cell {
-                cpu: cpu[row],
-                core: core[row],
-                package: package[row],
-                node: node[row],
-                second: second[row],
-                measured_ns: measured_ns[row],
-                lacking: lacking[row],
-                sum,
-                ..blank(event)
-            });
-        }
+            },
+            ..self.blank(id)
+        };
+        Ok(counts(&frame, "event_id")?.into_iter().enumerate().map(cell).collect())
     }
-    // A counter that died has no more reads, and the time without it must not pass as covered.
-    let has_no_row = |gap: &GapRow| ![tables::THROTTLED, Gap::RESET].contains(&&gap.cause[..]);
-    for gap in quality::gaps(recording)?.into_iter().filter(has_no_row) {
-        let event = counted.iter().find(|event| Some(event.event_id) == gap.event_id);
-        let known_weight = gap.end_ns.saturating_sub(gap.start_ns) as f64;
-        cells.extend(event.map(|event| Cell {
-            cpu: gap.cpu.map(i64::from),
-            second: by_second.then(|| recording.seconds(gap.start_ns) as i64),
-            sum: Sum { missing: 1, known_weight, ..Sum::default() },
-            ..blank(event)
-        }));
+
+    /// A counter that died has no more reads, and the time without it must not pass as covered.
+    fn of_gaps(&self, events: &[&EventRow]) -> Result<Vec<Cell<'a>>> {
+        let has_no_row = |gap: &GapRow| ![tables::THROTTLED, Gap::RESET].contains(&&gap.cause[..]);
+        let cell = |gap: GapRow| {
+            let id = gap.event_id.filter(|&id| events.iter().any(|event| event.event_id == id))?;
+            let known_weight = gap.end_ns.saturating_sub(gap.start_ns) as f64;
+            Some(Cell {
+                cpu: gap.cpu.map(i64::from),
+                step: self.steps.map(|steps| steps.at(gap.start_ns)),
+                sum: Sum { missing: 1, known_weight, ..Sum::default() },
+                ..self.blank(id.into())
+            })
+        };
+        Ok(quality::gaps(self.recording)?.into_iter().filter(has_no_row).filter_map(cell).collect())
     }
-    if !sampled.is_empty() {
+
+    fn of_samples(&self, events: &[&EventRow]) -> Result<Vec<Cell<'a>>> {
         use tables::Column::{Cpu, EventId};
-        let wanted = Condition::one_of(EventId, sampled.iter().map(|event| event.event_id.into()));
-        let [frame] =
-            recording.tally([Tally::of(SampleTable::Samples, [EventId, Cpu]).only(wanted)])?;
-        for ((event, cpu), period) in counts(&frame, "event_id")?
-            .into_iter()
-            .zip(ints(&frame, "cpu")?)
-            .zip(counts(&frame, "period")?)
-        {
-            let sum =
-                Sum { total: period as f64, counted: 1, from_samples: true, ..Sum::default() };
-            let event = &recording.events[event as usize];
-            cells.push(Cell {
-                cpu,
-                measured_ns: recording.duration_ns().unwrap_or(0),
-                sum,
-                ..blank(event)
-            });
-        }
+        let wanted = Condition::one_of(EventId, events.iter().map(|event| event.event_id.into()));
+        let tally = Tally::of(SampleTable::Samples, [EventId, Cpu]).only(wanted).by(self.steps);
+        let [frame] = self.recording.tally([tally])?;
+        let spans = self.recording.spans();
+        let whole_ns = self.recording.duration_ns().unwrap_or(0);
+        let rows = izip!(
+            counts(&frame, "event_id")?,
+            ints(&frame, "cpu")?,
+            steps(&frame)?,
+            counts(&frame, "period")?
+        );
+        let cells = rows.map(|(id, cpu, step, period)| Cell {
+            cpu,
+            step,
+            measured_ns: self
+                .steps
+                .zip(step)
+                .map_or(whole_ns, |(steps, step)| overlap_ns(&spans, steps.span(step))),
+            sum: Sum { total: period as f64, counted: 1, from_samples: true, ..Sum::default() },
+            ..self.blank(id)
+        });
+        Ok(cells.collect())
     }
-    // Floating-point sums depend on their order.
-    cells.sort_by_key(|cell| (cell.event.event_id, cell.place(), cell.lacking));
-    Ok(cells)
 }
 
 impl Cell<'_> {
     pub fn place(&self) -> [Option<i64>; 5] {
-        [self.cpu, self.package, self.core, self.node, self.second]
+        [self.cpu, self.package, self.core, self.node, self.step]
     }
 
     pub fn key(&self, keys: &[By]) -> Vec<Value> {
@@ -234,7 +261,7 @@ impl Cell<'_> {
                 By::Core => self.core.map(Value::Number),
                 By::Package => self.package.map(Value::Number),
                 By::CpuNode => self.node.map(Value::Number),
-                By::Second => self.second.map(Value::Number),
+                By::Second => self.step.map(Value::Number),
                 By::CoreType if self.cpu.is_none() => {
                     self.event.pmu.as_ref().filter(is_core_type).cloned().map(Value::Text)
                 }
@@ -249,10 +276,14 @@ impl Cell<'_> {
 /// For how long some cells were counted: in each recording, the longest that any place was.
 pub fn seconds<'a>(cells: impl IntoIterator<Item = &'a Cell<'a>>) -> Option<f64> {
     let mut recordings: BTreeMap<&str, BTreeMap<_, i64>> = BTreeMap::new();
+    // Each file of a recording gives samples a cell of their own, which spans them all.
+    let mut sampled = BTreeSet::new();
     for cell in cells {
         let place = (cell.event.event_id, cell.cpu, cell.core, cell.package, cell.node);
+        let is_new =
+            !cell.sum.from_samples || sampled.insert((&cell.recording.id, place, cell.step));
         *recordings.entry(&cell.recording.id).or_default().entry(place).or_default() +=
-            cell.measured_ns;
+            if is_new { cell.measured_ns } else { 0 };
     }
     let each = recordings
         .values()

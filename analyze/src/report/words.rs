@@ -1,5 +1,10 @@
 //! Numbers as findings say them.
 
+use std::fmt::Display;
+use std::hash::Hash;
+
+use itertools::Itertools;
+
 /// With commas between the thousands, in every locale.
 pub fn count(number: i64) -> String {
     let digits = number.unsigned_abs().to_string();
@@ -30,19 +35,13 @@ pub fn duration(ns: f64) -> String {
 
 /// "0-3,8".
 pub fn cpu_list(cpus: impl IntoIterator<Item = i32>) -> String {
-    let cpus: Vec<i32> =
-        cpus.into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
-    let run = |run: &[i32]| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    };
-    cpus.chunk_by(|before, next| before + 1 == *next).map(run).collect::<Vec<_>>().join(",")
+    let cpus = cpus.into_iter().filter_map(|cpu| u32::try_from(cpu).ok());
+    pmulog_format::cpu_list::show(&cpus.sorted().dedup().collect::<Vec<_>>())
 }
 
 /// Each once, in order, with commas between.
-pub fn distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    let mut seen = std::collections::HashSet::new();
-    names.into_iter().filter(|&name| seen.insert(name)).collect::<Vec<_>>().join(", ")
+pub fn distinct(names: impl IntoIterator<Item: Clone + Display + Eq + Hash>) -> String {
+    names.into_iter().unique().join(", ")
 }
 
 #[cfg(test)]

@@ -87,6 +87,20 @@ fn empty_entries_are_dropped_blocks_are_timed_and_unknown_is_not_predicted() {
 }
 
 #[test]
+fn sampled_misses_have_a_rate_in_each_second_and_over_all() {
+    let fill = Box::new(|_, _: &mut fastrand::Rng, sample: &mut Sample| sample.period = 1000);
+    let (event, symbols) = (Program::event(Meaning::L3Misses, 0), Program::binary(&["main"]));
+    let program = Some(Program { event, symbols, processes: 1, samples: 400, fill });
+    let report =
+        Scratch::of(&Simulation { program, ..Simulation::new(2, 4.0) }).report("cache --by second");
+    assert_eq!(report["levels"][0]["misses_per_s"], 100_000);
+    assert_eq!(rows(&report, "groups").len(), 4);
+    for second in rows(&report, "groups") {
+        assert_near(&second["misses_per_s"], 100_000.0, 1.0);
+    }
+}
+
+#[test]
 fn ratios_of_the_xeon_log_equal_independent_sums() {
     let Some(log) = corpus("stat-logs/hperf-percpu-interval-tab-refcycles-l2.txt") else { return };
     let text = std::fs::read_to_string(&log).unwrap();

@@ -1,7 +1,11 @@
 //! `diff` and `fleet`.
 
+use std::collections::HashMap;
+
+use pmulog_format::meta::Meaning;
+use pmulog_format::perf::sample_type::BRANCH_STACK;
 use pmulog_tests::simulate::scenarios::{self, BAD_BIOS, SLOW_HOST};
-use pmulog_tests::simulate::{Clock, Simulation};
+use pmulog_tests::simulate::{Clock, Program, Sample, Simulation};
 use pmulog_tests::{Run, analyze, assert_near, report};
 use serde_json::Value;
 
@@ -47,6 +51,92 @@ fn noise_is_no_change_and_a_slower_clock_is_one() {
 }
 
 #[test]
+fn each_figure_is_the_one_that_its_report_gives() {
+    let symbols = || Program::binary(&["first", "second", "third"]);
+    let programs = [scenarios::stacks(symbols(), 3000, 0), scenarios::loads(symbols(), 3000)];
+    for program in programs {
+        let scratch =
+            Scratch::of(&Simulation { program: Some(program), ..scenarios::server(8, 20.0, 0) });
+        let mut reports = HashMap::new();
+        let changes = scratch.analyze("diff --from 1s --format json").arg(&scratch.file).json();
+        assert!(rows(&changes, "changes").len() > 9, "{changes:#}");
+        for change in rows(&changes, "changes") {
+            let [kind, figure] = ["report", "figure"].map(|key| change[key].as_str().unwrap());
+            let report =
+                reports.entry(kind).or_insert_with(|| scratch.report(&format!("{kind} --from 1s")));
+            let own = match figure.split_once(": ") {
+                None => &report["summary"][figure],
+                Some((source, column)) if kind == "mem" => {
+                    &row(report, "sources", "source", source)[column]
+                }
+                Some((function, column)) => {
+                    &row(report, "functions", "symbol", function.split(" of ").next().unwrap())
+                        [column]
+                }
+            };
+            assert_near(&change["before"], number(own), 1e-9);
+        }
+    }
+}
+
+#[test]
+fn planted_changes_in_samples_are_found_within_a_run_and_between_runs() {
+    // The first function takes `share` of the samples, and a tenth of that share is mispredicted.
+    let runs = |count: u64, share: f64| {
+        let scratch = Scratch::new("runs");
+        std::fs::create_dir(&scratch.file).unwrap();
+        for seed in 0..count {
+            let fill = Box::new(move |_, random: &mut fastrand::Rng, sample: &mut Sample| {
+                sample.ip = Program::within(usize::from(random.f64() >= share));
+                let flags = if random.f64() < share / 10.0 { 1 } else { 2 };
+                sample.branches.push([sample.ip, sample.ip + 8, flags]);
+            });
+            let event = Program::event(Meaning::Cycles, BRANCH_STACK);
+            let symbols = Program::binary(&["first", "second"]);
+            let program = Some(Program { event, symbols, processes: 1, samples: 8000, fill });
+            Simulation { program, seed, ..Simulation::new(1, 1.0) }
+                .write(&scratch.file.join(format!("{seed}.pmu")));
+        }
+        scratch
+    };
+    for count in [1, 5] {
+        let changes = diff(&runs(count, 0.2), &runs(count, 1.0));
+        let planted = [
+            ("first of cycles: percent", 80.0),
+            ("second of cycles: percent", -80.0),
+            ("mispredicted_percent", 8.0),
+        ];
+        for (figure, truth) in planted {
+            let change = row(&changes, "changes", "figure", figure);
+            let interval = number(&change["low"])..number(&change["high"]);
+            assert!(change["verdict"] == "changed" && interval.contains(&truth), "{change}");
+        }
+    }
+}
+
+#[test]
+fn logs_that_sum_over_cpus_are_compared() {
+    let log = |smis: u32, faults: u32| {
+        let scratch = Scratch::new("stat.csv");
+        let interval = |second: u32| {
+            let row = |event, count| {
+                format!("{second}.000000000,S0,4,{count},,{event},4000000000,100.00,,\n")
+            };
+            row("msr/smi/", 4 * (smis + second % 2)) + &row("page-faults", faults + second)
+        };
+        std::fs::write(&scratch.file, (1..=16).map(interval).collect::<String>()).unwrap();
+        scratch
+    };
+    let changes = diff(&log(2, 1000), &log(9, 1001));
+    let smis = row(&changes, "changes", "figure", "smis_per_s");
+    assert!(
+        smis["before"] == 2.5 && smis["after"] == 9.5 && smis["verdict"] == "changed",
+        "{smis}"
+    );
+    assert_eq!(row(&changes, "changes", "figure", "page-faults: per_s")["verdict"], "no change");
+}
+
+#[test]
 fn more_inputs_than_descriptors_are_read() {
     let scratch = Scratch::new("hosts");
     std::fs::create_dir(&scratch.file).unwrap();
@@ -55,7 +145,8 @@ fn more_inputs_than_descriptors_are_read() {
     });
     let mut shell = std::process::Command::new("sh");
     shell.args(["-c", "ulimit -n 32; RAYON_NUM_THREADS=2 exec \"$0\" smi --format json \"$1\""]);
-    assert_eq!(shell.args([&pmulog_tests::binary("analyze"), &scratch.file]).json()["summary"]["duration_s"].as_f64().map(f64::round), Some(8.0));
+    let report = shell.args([&pmulog_tests::binary("analyze"), &scratch.file]).json();
+    assert_eq!(number(&report["summary"]["duration_s"]).round(), 8.0);
 }
 
 #[test]

@@ -154,6 +154,21 @@ fn a_stall_is_an_smi_only_if_the_counter_moved_and_no_task_ran() {
 }
 
 #[test]
+fn without_a_counter_a_limit_holds_only_if_the_witness_would_have_seen_it_passed() {
+    let mut simulation = Simulation::new(2, 1.0);
+    simulation.checkpoint.witness =
+        Some(Witness { cpu: 1, threshold_ns: 10_000, smi_counter: None });
+    let quiet = Scratch::of(&simulation);
+    quiet.analyze("smi --fail-over 150us").exits(0);
+    assert!(quiet.analyze("smi --fail-over 5us").fails(1).contains("cannot tell"));
+    let stall =
+        Stall { time_ns: START.time_ns, gap_ns: 200_000, read_ns: 0, smis: None, preempted: false };
+    let stalled = Scratch::with(&simulation, |frames| frames.chunk(0, &[stall][..]));
+    stalled.analyze("smi --fail-over 250us").exits(0);
+    stalled.analyze("smi --fail-over 150us").exits(1);
+}
+
+#[test]
 fn a_period_shorter_than_the_interval_is_found_and_chance_has_none() {
     let period_ms = |smis| {
         Scratch::clock(2, 20.0, Clock { smis, ..Clock::default() }).report("smi")["summary"]["period_ms"].clone()

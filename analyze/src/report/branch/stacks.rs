@@ -1,15 +1,17 @@
 //! The hottest and the most mispredicted branches, and the cycles between them, from branch stacks.
 
 use anyhow::Result;
+use pmulog_format::perf::sample_type::BRANCH_STACK;
 use polars::prelude::{self as pl, DataFrame, DataType, IntoLazy, LazyFrame, col, lit, when};
 
 use crate::dataset::{Dataset, Recording};
-use crate::ingest::{Condition, Tally, Test};
-use crate::report::Table;
+use crate::ingest::{Condition, Steps, Tally, Test};
 use crate::report::frames::{
-    beside, cols, counts, float, heaviest_first, ints, quotient, share, stacked, sum_or_null, total,
+    beside, cols, counts, float, heaviest_first, ints, quotient, share, stacked, sum_or_null,
+    texts, total,
 };
 use crate::report::labels::{self, By, Labels};
+use crate::report::{Finding, Table, words};
 use crate::tables::{Column::*, SampleTable::Branches};
 
 /// Source lines are slow to find, so only the first rows of a table get them.
@@ -32,8 +34,27 @@ const HELP: &[(&str, &str)] = &[
     ("cycles_percent", "Its share of all timed cycles."),
 ];
 
+/// How many entries the branch stacks have.
+#[derive(Clone, Copy)]
+pub struct Entries {
+    pub all: i64,
+    pub mispredicted: i64,
+    /// Those of whose prediction the processor says nothing.
+    pub unknown: i64,
+}
+
+pub fn are_in(recording: &Recording) -> bool {
+    recording.events.iter().any(|event| event.samples > 0 && event.has(BRANCH_STACK))
+}
+
+/// A tally of the entries by prediction, if there are any.
+pub fn predictions(recording: &Recording, steps: Option<Steps>) -> Result<Option<DataFrame>> {
+    let tally = || recording.tally([Tally::of(Branches, [Mispredicted]).by(steps)]);
+    Ok(are_in(recording).then(tally).transpose()?.map(|[entries]| entries))
+}
+
 /// The columns `taken` and `mispredicted` for each value of `keys`, from a tally by prediction.
-fn predictions(rows: DataFrame, keys: &[&str]) -> LazyFrame {
+fn by_keys(rows: DataFrame, keys: &[&str]) -> LazyFrame {
     let wrong = (col("mispredicted") * col("samples")).alias("wrong");
     let told =
         when(col("mispredicted").is_null()).then(lit(0)).otherwise(col("samples")).alias("told");
@@ -61,12 +82,11 @@ fn as_addresses(mut tally: DataFrame, names: &[(&str, &str)]) -> Result<DataFram
     Ok(tally)
 }
 
-/// The tables of branch stacks, and the entries in all: how many, mispredicted, and unknown.
 pub fn tables(
     dataset: &Dataset,
     recordings: &[&Recording],
     by: &[By],
-) -> Result<(Vec<Table>, [i64; 3])> {
+) -> Result<(Vec<Table>, Entries)> {
     let (mut branches, mut blocks, mut groups, mut everyone) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for &recording in recordings {
@@ -122,8 +142,12 @@ pub fn tables(
     let all = stacked(branches.clone())?;
     let unknown =
         total(&all.clone().lazy().filter(col("mispredicted").is_null()).collect()?, "samples")?;
-    let hottest = predictions(all, &PLACE).collect()?;
-    let totals = [total(&hottest, "taken")?, total(&hottest, "mispredicted")?, unknown];
+    let hottest = by_keys(all, &PLACE).collect()?;
+    let entries = Entries {
+        all: total(&hottest, "taken")?,
+        mispredicted: total(&hottest, "mispredicted")?,
+        unknown,
+    };
     let worst = heaviest_first(
         hottest.clone().lazy().filter(col("mispredicted").gt(lit(0))),
         &["mispredicted", "taken"],
@@ -156,7 +180,7 @@ pub fn tables(
             .brief(8, &[]),
     ];
     if !by.is_empty() {
-        let groups = predictions(stacked(groups)?, &labels::names(by))
+        let groups = by_keys(stacked(groups)?, &labels::names(by))
             .with_columns([col("taken").cast(DataType::Int64).alias("samples")]);
         tables.insert(
             0,
@@ -164,5 +188,31 @@ pub fn tables(
                 .brief(25, &["samples"]),
         );
     }
-    Ok((tables, totals))
+    Ok((tables, entries))
+}
+
+pub fn findings(tables: &[Table], entries: Entries) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    let worst =
+        tables.iter().find(|table| table.name == "mispredictions").map(|table| &table.frame);
+    if let Some(worst) = worst.filter(|rows| rows.height() > 0) {
+        let symbol = texts(worst, "from_symbol")?[0].unwrap_or_default();
+        let line = texts(worst, "line")?[0].map_or(String::new(), |line| format!(" at {line}"));
+        let share = counts(worst, "mispredicted")?[0] as f64 / entries.mispredicted as f64;
+        findings.push(Finding::result(format!(
+            "The most mispredicted branch is in {symbol}{line}, with {}% of the sampled \
+             mispredictions.",
+            words::figure(100.0 * share)
+        )));
+    }
+    findings.push(Finding::note(
+        "Branch stacks hold only taken branches, so a branch that is wrongly predicted as taken \
+         does not show.",
+    ));
+    if entries.unknown > 0 {
+        let [unknown, all] = [entries.unknown, entries.all].map(words::count);
+        let text = format!("The processor gave no prediction for {unknown} of {all} entries.");
+        findings.push(Finding::note(text));
+    }
+    Ok(findings)
 }

@@ -3,9 +3,10 @@
 mod figures;
 mod outliers;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use polars::prelude::{Column, DataType};
 use rayon::prelude::*;
 
@@ -83,17 +84,15 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     let differs = |key: &&str| {
         fact(&recordings, key).is_ok_and(|values| values.iter().any(|value| *value != values[0]))
     };
-    let mut names = if options.by.is_empty() {
+    let names: Vec<String> = if options.by.is_empty() {
         SET_UP.into_iter().filter(differs).map(String::from).collect()
     } else {
-        options.by.clone()
+        options.by.iter().unique().cloned().collect()
     };
-    let mut seen = BTreeSet::new();
-    names.retain(|name| seen.insert(name.clone()));
     let facts = names.iter().map(|key| fact(&recordings, key)).collect::<Result<Vec<_>>>()?;
     let derived = recordings
         .par_iter()
-        .map(|recording| Derived::of(dataset, recording))
+        .map(|recording| Derived::of(recording))
         .collect::<Result<Vec<_>>>()?;
     let everyone: Vec<Member> = recordings.iter().copied().zip(&derived).collect();
 

@@ -1,6 +1,8 @@
 //! The hosts and the groups that are far worse than the rest.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 
 use super::figures::Figures;
 use super::{Key, MOST_NAMED};
@@ -132,10 +134,9 @@ pub fn outliers(hosts: &[Host]) -> Vec<(&'static Measure, Outlier)> {
     }
     found.retain(|(excess, ..)| *excess >= 1.0);
     found.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let mut seen = BTreeSet::new();
     found
         .into_iter()
-        .filter(|(.., row)| seen.insert(row.host.clone()))
+        .unique_by(|(.., row)| row.host.clone())
         .map(|(_, measure, row)| (measure, row))
         .collect()
 }
@@ -145,8 +146,8 @@ pub fn outliers(hosts: &[Host]) -> Vec<(&'static Measure, Outlier)> {
 pub fn bad_groups(names: &[String], hosts: &[Host]) -> Vec<Finding> {
     let mut found = Vec::new();
     for (at, key) in names.iter().enumerate().filter(|(_, key)| *key != "host") {
-        let values: BTreeSet<&Option<String>> = hosts.iter().map(|host| &host.key[at]).collect();
-        for value in values {
+        let values = hosts.iter().map(|host| &host.key[at]);
+        for value in values.duplicates().sorted() {
             let (own, others): (Vec<&Host>, Vec<&Host>) =
                 hosts.iter().partition(|host| host.key[at] == *value);
             let compare = |measure: &Measure| {

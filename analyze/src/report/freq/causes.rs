@@ -6,8 +6,8 @@ use anyhow::Result;
 use pmulog_format::meta::Meaning::{self, *};
 use polars::prelude::{col, lit};
 
+use super::Totals;
 use super::episodes::Episode;
-use super::series::Totals;
 use crate::dataset::Recording;
 use crate::report::distribution::weighted_mean;
 use crate::report::frames::{cols, counts, floats, in_order, ints, quotient, stream};

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::series::{Clock, Totals};
-use super::{causes, episodes};
+use super::{Clock, Totals, causes, episodes};
 use crate::dataset::Recording;
 use crate::report::moments::Span;
 use crate::report::words;

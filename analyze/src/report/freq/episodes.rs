@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::series::{Clock, Point, Totals};
+use super::totals::Point;
+use super::{Clock, Totals};
 use crate::ingest::Method;
 use crate::report::distribution::{median, percentile, sorted};
 

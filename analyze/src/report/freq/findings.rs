@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::episodes::is_telling;
 use super::places::Spread;
-use super::series::{Clock, Totals};
-use super::{EpisodeRow, polls_when_idle};
+use super::{Clock, EpisodeRow, Totals, polls_when_idle};
 use crate::dataset::Recording;
 use crate::ingest::Method;
 use crate::report::words::{counted, cpu_list, duration, figure};
@@ -27,7 +26,10 @@ pub fn of(recording: &Recording, clocks: &[Clock], episodes: &[EpisodeRow]) -> V
             figure(percent)
         )));
     }
-    if polls_when_idle(recording, clocks) {
+    if polls_when_idle(
+        recording,
+        &clocks.iter().map(|clock| clock.summed(None)).collect::<Vec<_>>(),
+    ) {
         findings.push(Finding::notice(
             "Idle CPUs spin instead of halting, as with idle=poll. Counters then show them as busy, they take \
              execution slots from their SMT siblings, and they leave no power for turbo.",

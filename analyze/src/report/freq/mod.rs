@@ -1,19 +1,23 @@
 //! How busy each CPU was, how fast it ran, and when it slowed down.
 
 mod causes;
+mod clock;
 mod episode_rows;
 mod episodes;
 mod findings;
 mod places;
 mod series;
 mod timeline;
+mod totals;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+pub use clock::{Clock, Summed};
 pub use places::{bands, spreads};
-pub use series::{Clock, Totals, clocks, clocks_in_turn};
+pub use series::{clocks_in_turn, summed};
+pub use totals::Totals;
 
 use super::moments;
 use super::places::By;
@@ -78,7 +82,7 @@ pub fn can_use(recording: &Recording) -> bool {
 }
 
 /// By the boot parameter, or because counters never halt while the kernel accounts idle time.
-pub fn polls_when_idle(recording: &Recording, clocks: &[Clock]) -> bool {
+pub fn polls_when_idle(recording: &Recording, clocks: &[Summed]) -> bool {
     let by_counters = Totals::merged(clocks.iter().map(|clock| &clock.totals)).busy.get();
     let by_kernel =
         Totals::merged(clocks.iter().filter_map(|clock| clock.accounted.as_ref())).busy.get();
@@ -92,7 +96,8 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     ensure!(!options.by.contains(&By::Second), "for speeds over time, use --timeline STEPS");
     let (recordings, mut findings) = Kind::Freq.begin(dataset)?;
     let moments = options.events.as_deref().map(moments::read).transpose()?;
-    let all = recordings.iter().map(|recording| clocks(recording)).collect::<Result<Vec<_>>>()?;
+    let all =
+        recordings.iter().map(|recording| series::clocks(recording)).collect::<Result<Vec<_>>>()?;
     if all.iter().all(Vec::is_empty) {
         return Err(Nothing::passes(
             "counts of the clock in both user and kernel mode",

@@ -6,7 +6,7 @@ use anyhow::Result;
 use polars::prelude::{DataFrame, IntoLazy, col, df};
 use rayon::prelude::*;
 
-use super::series::{Clock, Totals};
+use super::{Clock, Totals};
 use crate::dataset::Recording;
 use crate::report::coverage::Coverage;
 use crate::report::distribution::percentiles;

@@ -1,4 +1,4 @@
-//! Each CPU's clock over time, by the best method that it has.
+//! Reads every CPU's clock from the table `intervals`.
 
 use std::collections::BTreeMap;
 
@@ -7,168 +7,11 @@ use polars::prelude::*;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::clock::{Clock, Summed};
+use super::totals::Point;
 use crate::dataset::Recording;
 use crate::ingest::Method;
 use crate::report::frames::{cols, counts, floats, fold_batches, stream};
-
-/// The weight of a speed whose busy share is unknown, or was logged as 0.00.
-const LEAST_BUSY: f64 = 1e-9;
-
-/// One interval. There are millions, so NaN stands for what is unknown.
-#[derive(Clone, Copy, Debug)]
-pub struct Point {
-    pub end_ns: i64,
-    /// A second, in an input without times.
-    pub duration_ns: i64,
-    busy: f64,
-    mhz: f64,
-    avg_mhz: f64,
-    steal: f64,
-}
-
-fn known(value: f64) -> Option<f64> {
-    (!value.is_nan()).then_some(value)
-}
-
-impl Point {
-    pub fn start_ns(&self) -> i64 {
-        self.end_ns.saturating_sub(self.duration_ns)
-    }
-
-    pub fn middle_ns(&self) -> i64 {
-        self.start_ns().midpoint(self.end_ns)
-    }
-
-    /// From 0 to 1.
-    pub fn busy(&self) -> Option<f64> {
-        known(self.busy)
-    }
-
-    pub fn mhz(&self) -> Option<f64> {
-        known(self.mhz)
-    }
-
-    /// How much its speed counts.
-    pub fn busy_ns(&self) -> f64 {
-        self.duration_ns as f64 * self.busy.max(LEAST_BUSY)
-    }
-}
-
-/// A mean of values with weights.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Mean {
-    pub sum: f64,
-    pub weight: f64,
-}
-
-impl Mean {
-    fn add(&mut self, value: f64, weight: f64) {
-        if !value.is_nan() {
-            self.merge(Mean { sum: value * weight, weight });
-        }
-    }
-
-    fn merge(&mut self, other: Mean) {
-        (self.sum, self.weight) = (self.sum + other.sum, self.weight + other.weight);
-    }
-
-    pub fn get(self) -> Option<f64> {
-        (self.weight > 0.0).then(|| self.sum / self.weight)
-    }
-
-    pub fn percent(self) -> Option<f64> {
-        self.get().map(|share| 100.0 * share)
-    }
-}
-
-/// Speeds are weighted by busy time, and the rest by time.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Totals {
-    pub busy: Mean,
-    pub mhz: Mean,
-    pub avg_mhz: Mean,
-    pub steal: Mean,
-}
-
-impl Totals {
-    pub fn add(&mut self, point: &Point) {
-        let duration_ns = point.duration_ns as f64;
-        self.busy.add(point.busy, duration_ns);
-        self.mhz.add(point.mhz, point.busy_ns());
-        self.avg_mhz.add(point.avg_mhz, duration_ns);
-        self.steal.add(point.steal, duration_ns);
-    }
-
-    pub fn of<'a>(points: impl IntoIterator<Item = &'a Point>) -> Totals {
-        let mut totals = Totals::default();
-        points.into_iter().for_each(|point| totals.add(point));
-        totals
-    }
-
-    pub fn merged<'a>(each: impl IntoIterator<Item = &'a Totals>) -> Totals {
-        let mut all = Totals::default();
-        for own in each {
-            all.busy.merge(own.busy);
-            all.mhz.merge(own.mhz);
-            all.avg_mhz.merge(own.avg_mhz);
-            all.steal.merge(own.steal);
-        }
-        all
-    }
-}
-
-pub struct Clock {
-    /// `None` for tasks, and for a log's sums over CPUs.
-    pub cpu: Option<i32>,
-    /// How many CPUs it stands for.
-    pub cpus: f64,
-    pub method: Method,
-    /// In the order of time.
-    pub points: Vec<Point>,
-    pub totals: Totals,
-    /// What the kernel's accounting says, where it was recorded.
-    pub accounted: Option<Totals>,
-}
-
-impl Clock {
-    /// The intervals whose middle lies in a span.
-    pub fn within(&self, start_ns: i64, end_ns: i64) -> &[Point] {
-        let before = |time_ns| self.points.partition_point(|point| point.middle_ns() < time_ns);
-        &self.points[before(start_ns)..before(end_ns).max(before(start_ns))]
-    }
-
-    fn new(cpu: Option<i32>, cpus: f64, mut each: BTreeMap<Method, Vec<Point>>) -> Option<Clock> {
-        each.values_mut().for_each(|points| points.sort_by_key(|point| point.end_ns));
-        let (method, mut points) = each.pop_first()?;
-        let accounting = each.remove(&Method::KernelAccounting).unwrap_or_default();
-        for point in &mut points {
-            let middle_ns = point.middle_ns();
-            let window =
-                accounting.get(accounting.partition_point(|window| window.end_ns < middle_ns));
-            if let Some(window) = window.filter(|window| window.start_ns() <= middle_ns) {
-                (point.busy, point.steal) = (point.busy().unwrap_or(window.busy), window.steal);
-            }
-            point.busy = point.busy().unwrap_or((point.avg_mhz / point.mhz).clamp(0.0, 1.0));
-            if method == Method::Probed {
-                point.avg_mhz = point.busy * point.mhz;
-            }
-        }
-        let mut totals = Totals::of(&points);
-        let accounted = (!accounting.is_empty()).then(|| Totals::of(&accounting));
-        // The probe's intervals are short, and do not tile the accounting's windows.
-        if let Some(accounted) = accounted.filter(|_| method >= Method::Probed) {
-            (totals.busy, totals.steal) = (accounted.busy, accounted.steal);
-            if let Some(mhz) = totals.mhz.get().filter(|_| method == Method::Probed) {
-                totals.avg_mhz = Mean { sum: mhz * totals.busy.sum, ..totals.busy };
-            }
-        }
-        let accounted = accounted.or((method == Method::KernelAccounting).then_some(totals));
-        for mean in [&mut totals.busy, &mut totals.mhz, &mut totals.avg_mhz, &mut totals.steal] {
-            *mean = Mean { sum: mean.sum * cpus, weight: mean.weight * cpus };
-        }
-        Some(Clock { cpu, cpus, method, points, totals, accounted })
-    }
-}
 
 const FLOATS: [&str; 4] = ["busy_percent", "busy_mhz", "avg_mhz", "steal_percent"];
 
@@ -198,16 +41,23 @@ fn gather(gathered: &mut Gathered, mut frame: DataFrame) -> PolarsResult<()> {
 /// In the order of CPUs. Sums over CPUs are used only where no CPU stands alone.
 pub fn clocks(recording: &Recording) -> Result<Vec<Clock>> {
     let mut all = Vec::new();
-    clocks_in_turn(recording, i64::MAX, |some| all.extend(some))?;
+    read(recording, i64::MAX, |some| all.extend(some))?;
     Ok(all)
 }
 
-/// The same, a few CPUs at a time, so that about `most_points` intervals are in memory.
-pub fn clocks_in_turn(
-    recording: &Recording,
-    most_points: i64,
-    mut take: impl FnMut(Vec<Clock>),
-) -> Result<()> {
+/// The same, a few CPUs at a time, so that memory stays bounded.
+pub fn clocks_in_turn(recording: &Recording, take: impl FnMut(Vec<Clock>)) -> Result<()> {
+    read(recording, 1 << 21, take)
+}
+
+/// The same without their intervals.
+pub fn summed(recording: &Recording) -> Result<Vec<Summed>> {
+    let mut all = Vec::new();
+    clocks_in_turn(recording, |clocks| all.extend(clocks.iter().map(|clock| clock.summed(None))))?;
+    Ok(all)
+}
+
+fn read(recording: &Recording, most_points: i64, mut take: impl FnMut(Vec<Clock>)) -> Result<()> {
     let is_named = |method: &Method| {
         col("method").eq(lit(method.name())).cast(DataType::Int32) * lit(*method as i32)
     };

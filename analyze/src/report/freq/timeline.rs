@@ -1,7 +1,6 @@
 //! Each CPU in equal steps of time.
 
-use super::episodes;
-use super::series::{Clock, Totals};
+use super::{Clock, Totals, episodes};
 use crate::dataset::Recording;
 use crate::ingest::Method;
 use crate::tables::rows;
@@ -26,10 +25,7 @@ rows! {
 
 /// A step is never shorter than the clock's intervals.
 pub fn timeline(recording: &Recording, clock: &Clock, steps: u32) -> Vec<Step> {
-    let spans = recording.spans();
-    let Some((&(start_ns, _), &(_, end_ns))) = spans.first().zip(spans.last()) else {
-        return Vec::new();
-    };
+    let Some((start_ns, end_ns)) = recording.extent() else { return Vec::new() };
     let interval_ns = clock.points.get(clock.points.len() / 2).map_or(1, |point| point.duration_ns);
     let interval_ns = recording
         .info

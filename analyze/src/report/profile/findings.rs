@@ -4,7 +4,7 @@ use anyhow::Result;
 use pmulog_format::meta::Meaning;
 use polars::prelude::DataFrame;
 
-use super::wall::Split;
+use super::wall::Outcome;
 use crate::report::frames::{floats, texts, total};
 use crate::report::{Finding, words};
 use crate::tables::EventRow;
@@ -12,7 +12,7 @@ use crate::tables::EventRow;
 pub fn explain(
     event: &EventRow,
     functions: &DataFrame,
-    split: Result<Split, &str>,
+    split: Outcome,
     unnamed_period: f64,
 ) -> Result<Vec<Finding>> {
     let mut findings = vec![match split {
@@ -25,7 +25,7 @@ pub fn explain(
                 ("unknown", Some(split.unknown())),
             ];
             let shares =
-                parts.into_iter().filter_map(|(name, ns)| Some((name, 100.0 * ns? / split.wall)));
+                parts.into_iter().filter_map(|(name, ns)| Some((name, split.percent(ns?))));
             let shares: Vec<String> = shares
                 .filter(|&(_, percent)| percent >= 0.05)
                 .map(|(name, percent)| format!("{percent:.1}% {name}"))

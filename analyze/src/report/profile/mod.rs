@@ -1,21 +1,28 @@
 //! Where the time went: code, idleness, SMM or the hypervisor; and which code.
 
+mod choice;
 mod findings;
+mod measure;
 mod shares;
 mod wall;
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail};
-use pmulog_format::meta::Meaning;
 use pmulog_format::perf::sample_type::CALLCHAIN;
 use polars::prelude::{DataFrame, IntoLazy, col};
 
-use super::frames::{self, cols, heaviest_first, stacked, texts, total};
-use super::labels::{self, By, Labels};
-use super::{Finding, Kind, Nothing, Report, Table, freq, words};
+pub use choice::choose;
+pub use shares::IDLE;
+pub use wall::{Outcome, Split, cpu_periods, split};
+
+use super::frames::{heaviest_first, stacked, total};
+use super::labels::{self, By};
+use super::{Finding, Kind, Nothing, Report, Table, words};
 use crate::dataset::{Dataset, Recording};
-use crate::ingest::{Condition, Key, Tally};
-use crate::tables::{Column, EventRow, SampleTable::Samples, rows};
-use wall::Split;
+use crate::tables::rows;
+use choice::Choice;
+use measure::{Measured, measure};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(skip)]
@@ -55,238 +62,83 @@ rows! {
     }
 }
 
-/// One event, or the halves that sample it on each kind of core.
-fn chosen<'a>(recording: &'a Recording, name: Option<&str>) -> Vec<&'a EventRow> {
-    let sampled = || recording.events.iter().filter(|event| event.samples > 0);
-    let is_named = |event: &&EventRow| {
-        name.is_none_or(|name| {
-            event.event == name || event.event.split([':', '/']).any(|word| word == name)
-        })
-    };
-    let rank = |event: &&EventRow| {
-        let meaning = event.meaning();
-        (
-            Some(&event.event[..]) == name,
-            meaning == Some(Meaning::Cycles),
-            meaning == Some(Meaning::CpuClock),
-            event.samples,
-            -event.event_id,
-        )
-    };
-    let Some(best) = sampled().filter(is_named).max_by_key(rank) else { return Vec::new() };
-    let is_half = |event: &&EventRow| {
-        event.pmu != best.pmu
-            && event.meaning.is_some()
-            && event.meaning == best.meaning
-            && name != Some(&best.event)
-    };
-    [best]
-        .into_iter()
-        .chain(
-            sampled()
-                .filter(|event| event.event_id != best.event_id)
-                .filter(|event| event.counter_id == best.counter_id || is_half(event)),
-        )
-        .collect()
+/// Says what was sampled and is not in the profile.
+fn left_out(recordings: &[&Recording], choices: &[Choice]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if choices.len() < recordings.len() {
+        let (count, event) = (recordings.len() - choices.len(), &choices[0].events[0].event);
+        let text = format!("{count} of the recordings did not sample {event}, and are left out.");
+        findings.push(Finding::note(text));
+    }
+    let chosen: HashSet<_> =
+        choices.iter().flat_map(|choice| &choice.events).map(|event| &event.event).collect();
+    let others = words::distinct(sampled(recordings).filter(|name| !chosen.contains(name)));
+    if !others.is_empty() {
+        findings.push(Finding::note(format!("Also sampled, for --event: {others}.")));
+    }
+    findings
 }
 
-/// One recording's rows, with names.
-struct Own {
-    functions: DataFrame,
-    processes: DataFrame,
-    inclusive: DataFrame,
-    groups: DataFrame,
-    stacks: DataFrame,
-    split: Result<Split, &'static str>,
-    unnamed_period: i64,
+fn sampled<'a>(recordings: &[&'a Recording]) -> impl Iterator<Item = &'a String> {
+    let events = recordings.iter().flat_map(|recording| &recording.events);
+    events.filter(|event| event.samples > 0).map(|event| &event.event)
 }
 
-fn measure(
-    dataset: &Dataset,
-    recording: &Recording,
-    events: &[&EventRow],
-    options: &Options,
-    with_stacks: bool,
-) -> Result<Own> {
-    const FOLDED: &[By] = &[By::Process, By::Stack, By::Symbol];
-    let by = labels::distinct(&options.by);
-    let extras: &[Key] = if freq::can_use(recording) {
-        &[shares::IDLE, Column::Mhz.into()]
-    } else {
-        &[shares::IDLE]
-    };
-    let wanted =
-        Condition::one_of(Column::EventId, events.iter().map(|event| event.event_id.into()));
-    let keys = |by: &[By]| labels::tally_keys(by, &[], Samples, recording);
-    let tally = |by: &[By], extras: &[Key]| {
-        Tally::of(Samples, [&keys(by), extras].concat()).only(wanted.clone())
-    };
-    let [functions, processes, cpus, callers, groups, folded] = recording.tally_some([
-        Some(tally(&[By::Symbol], extras)),
-        Some(tally(&[By::Process], extras)),
-        Some(tally(&[By::Cpu], &[shares::IDLE])),
-        with_stacks.then(|| tally(&[By::Stack, By::Symbol], &[])),
-        (!by.is_empty()).then(|| tally(&by, extras)),
-        options.folded.then(|| tally(FOLDED, &[])),
-    ])?;
-    let (functions, processes) = (functions.unwrap_or_default(), processes.unwrap_or_default());
-    let mut labels = Labels::new(recording, &dataset.binaries);
-    let mut named = |tally: DataFrame, by: &[By]| {
-        let ids = Tally::of(Samples, keys(by)).keys;
-        let weighed = shares::weigh(
-            tally,
-            events[0],
-            &ids.iter().map(|key: &Key| key.name).collect::<Vec<_>>(),
-        )?;
-        labels.add(weighed, by, Samples)
-    };
-    let split = wall::split(recording, events, &cpus.unwrap_or_default())?;
-    let (mut functions, processes) =
-        (named(functions, &[By::Symbol])?, named(processes, &[By::Process])?);
-    let groups = groups.map(|tally| named(tally, &by)).transpose()?.unwrap_or_default();
-    let symbols = labels.symbols()?;
-    let rows: Vec<_> =
-        frames::counts(&functions, "symbol_id")?.iter().map(|id| symbols.get(id)).collect();
-    let unnamed = rows
-        .iter()
-        .zip(frames::counts(&functions, "period")?)
-        .filter(|(row, _)| !row.is_some_and(|row| row.named));
-    let unnamed_period = unnamed.fold(0, |sum: i64, (_, period)| sum.wrapping_add(period));
-    let mappings: Vec<Option<&str>> = rows.iter().map(|&row| row?.mapping.as_deref()).collect();
-    functions.with_column(polars::prelude::Column::new("mapping".into(), mappings))?;
-    let inclusive = callers
-        .map(|tally| shares::inclusive(&tally, &mut labels))
-        .transpose()?
-        .unwrap_or_default();
-    let stacks = folded
-        .map(|tally| fold(labels.add(tally, FOLDED, Samples)?))
-        .transpose()?
-        .unwrap_or_default();
-    Ok(Own { functions, processes, inclusive, groups, stacks, split, unnamed_period })
+fn joined(each: &[Measured], rows: fn(&Measured) -> &DataFrame) -> Result<DataFrame> {
+    stacked(each.iter().map(rows).cloned())
 }
 
-/// The process, then its frames from the outermost.
-fn fold(tally: DataFrame) -> Result<DataFrame> {
-    let rows = texts(&tally, "process")?
-        .into_iter()
-        .zip(texts(&tally, "stack")?)
-        .zip(texts(&tally, "symbol")?);
-    let frame = |name: Option<&str>| labels::frame_name(name.unwrap_or("[unknown]"));
-    let line = |((process, stack), symbol): ((_, Option<&str>), _)| {
-        format!("{};{}", frame(process), stack.map_or_else(|| frame(symbol), String::from))
+fn tables(each: &[Measured], functions: DataFrame, options: &Options) -> Result<Vec<Table>> {
+    let table = |name, help, frame, rows| {
+        let table = Table::new(name, help, frame).explained(shares::HELP).explained(labels::HELP);
+        table.bar("percent").brief(rows, &["period"])
     };
-    let mut folded = tally.select(["samples", "period"])?;
-    folded.insert_column(
-        0,
-        polars::prelude::Column::new("stack".into(), rows.map(line).collect::<Vec<_>>()),
-    )?;
-    Ok(folded)
+    let processes = shares::rank(joined(each, |own| &own.processes)?, &["process"], None)?;
+    let mut tables = vec![
+        table("functions", "The functions in which samples fell, heaviest first.", functions, 15),
+        table("processes", "The same by the name of the process.", processes, 6),
+    ];
+    if !options.by.is_empty() {
+        let names = labels::names(&labels::distinct(&options.by));
+        let groups = shares::rank(joined(each, |own| &own.groups)?, &names, None)?;
+        tables = table("groups", "The samples by the chosen keys.", groups, 25).before(tables);
+    }
+    if options.folded {
+        let stacks = joined(each, |own| &own.stacks)?.lazy().group_by([col("stack")]);
+        let stacks = stacks.agg([col("samples").sum(), col("period").sum()]);
+        let stacks = heaviest_first(stacks, &["period"], &["stack"]).collect()?;
+        let help = "Folded stacks: the process, then its frames from the outermost.";
+        tables.insert(0, Table::new("stacks", help, stacks).explained(shares::HELP));
+    }
+    Ok(tables)
 }
 
 pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     let (recordings, mut findings) = Kind::Profile.begin(dataset)?;
-    let mut choices: Vec<_> = recordings
-        .iter()
-        .map(|&recording| (recording, chosen(recording, options.event.as_deref())))
-        .collect();
-    let sampled = || {
-        recordings.iter().flat_map(|recording| &recording.events).filter(|event| event.samples > 0)
+    let choices = choose(&recordings, options.event.as_deref());
+    let Some(event) = choices.first().map(|choice| choice.events[0]) else {
+        let name = options.event.as_deref().unwrap_or_default();
+        bail!("no samples of `{name}`; the input has {}", words::distinct(sampled(&recordings)));
     };
-    let Some(event) = choices.iter().find_map(|(_, events)| events.first().copied()) else {
-        bail!(
-            "no samples of `{}`; the input has {}",
-            options.event.as_deref().unwrap_or_default(),
-            words::distinct(sampled().map(|event| &event.event[..]))
-        );
-    };
-    // Periods of different events have different units.
-    let is_alike = |other: &EventRow| {
-        other.event == event.event || other.meaning.is_some() && other.meaning == event.meaning
-    };
-    choices.retain(|(_, events)| events.first().is_some_and(|first| is_alike(first)));
-    if choices.len() < recordings.len() {
-        findings.push(Finding::note(format!(
-            "{} of the recordings did not sample {}, and are left out.",
-            recordings.len() - choices.len(),
-            event.event
-        )));
-    }
-    let is_chosen = |other: &EventRow| {
-        choices.iter().flat_map(|(_, events)| events).any(|own| own.event == other.event)
-    };
-    let others =
-        words::distinct(sampled().filter(|other| !is_chosen(other)).map(|other| &other.event[..]));
-    if !others.is_empty() {
-        findings.push(Finding::note(format!("Also sampled, for --event: {others}.")));
-    }
-    let with_stacks = choices.iter().any(|(_, events)| events[0].has(CALLCHAIN));
-    let each = choices
-        .iter()
-        .map(|(recording, events)| measure(dataset, recording, events, options, with_stacks))
-        .collect::<Result<Vec<_>>>()?;
-    let all = |rows: fn(&Own) -> &DataFrame| stacked(each.iter().map(rows).cloned());
-    let functions = shares::rank(
-        all(|own| &own.functions)?,
-        &["symbol", "mapping"],
-        with_stacks.then(|| all(|own| &own.inclusive)).transpose()?,
-    )?;
+    findings.extend(left_out(&recordings, &choices));
+    let with_stacks = choices.iter().any(|choice| choice.events[0].has(CALLCHAIN));
+    let each = choices.iter().map(|choice| measure(dataset, choice, options, with_stacks));
+    let each = each.collect::<Result<Vec<_>>>()?;
+    let inclusive = with_stacks.then(|| joined(&each, |own| &own.inclusive)).transpose()?;
+    let functions =
+        shares::rank(joined(&each, |own| &own.functions)?, &["symbol", "mapping"], inclusive)?;
     let samples = total(&functions, "samples")?;
     if samples == 0 {
         return Err(Nothing::passes("samples", recordings[0]));
     }
-    let split = each
-        .iter()
-        .map(|own| own.split)
-        .reduce(|a, b| Ok(a?.plus(b?)))
-        .expect("an event was chosen");
-    findings.extend(findings::explain(
-        event,
-        &functions,
-        split,
-        each.iter().map(|own| own.unnamed_period as f64).sum(),
-    )?);
+    let split = Split::sum(each.iter().map(|own| own.split));
+    let unnamed_period = each.iter().map(|own| own.unnamed_period as f64).sum();
+    findings.extend(findings::explain(event, &functions, split, unnamed_period)?);
 
-    let table = |name, help, frame| {
-        Table::new(name, help, frame).explained(shares::HELP).explained(labels::HELP).bar("percent")
-    };
-    let mut tables = vec![
-        table("functions", "The functions in which samples fell, heaviest first.", functions)
-            .brief(15, &["period"]),
-        table(
-            "processes",
-            "The same by the name of the process.",
-            shares::rank(all(|own| &own.processes)?, &["process"], None)?,
-        )
-        .brief(6, &["period"]),
-    ];
-    if !options.by.is_empty() {
-        let names = labels::names(&labels::distinct(&options.by));
-        let groups = shares::rank(all(|own| &own.groups)?, &names, None)?;
-        tables = [
-            vec![table("groups", "The samples by the chosen keys.", groups).brief(25, &["period"])],
-            tables.into_iter().map(Table::hidden).collect(),
-        ]
-        .concat();
-    }
-    if options.folded {
-        let stacks = all(|own| &own.stacks)?
-            .lazy()
-            .group_by(cols(&["stack"]))
-            .agg([col("samples").sum(), col("period").sum()]);
-        let stacks = heaviest_first(stacks, &["period"], &["stack"]).collect()?;
-        tables.insert(
-            0,
-            Table::new(
-                "stacks",
-                "Folded stacks: the process, then its frames from the outermost.",
-                stacks,
-            )
-            .explained(shares::HELP),
-        );
-    }
     let percent = |part: fn(&Split) -> Option<f64>| {
-        split.ok().and_then(|split| Some(100.0 * part(&split)? / split.wall))
+        split.ok().and_then(|split| Some(split.percent(part(&split)?)))
     };
+    let profiled: Vec<_> = choices.iter().map(|choice| choice.recording).collect();
     let summary = Summary {
         event: event.event.clone(),
         samples,
@@ -296,9 +148,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         stolen_percent: percent(|split| split.stolen),
         unknown_percent: percent(|split| Some(split.unknown())),
         method: split.ok().map(|split| split.method.into()),
-        duration_s: Recording::seconds_in(
-            &choices.iter().map(|(recording, _)| *recording).collect::<Vec<_>>(),
-        ),
+        duration_s: Recording::seconds_in(&profiled),
     };
-    Report::new(summary, findings, tables)
+    Report::new(summary, findings, tables(&each, functions, options)?)
 }

@@ -6,29 +6,14 @@ use crate::dataset::Recording;
 use crate::report::{Finding, words};
 
 pub fn explain(recording: &Recording, measured: &Measured, families: &[Family]) -> Vec<Finding> {
-    let during = measured
-        .watched_ns
-        .map_or(String::new(), |ns| format!(" in {}", words::duration(ns as f64)));
     let mut findings = Vec::from_iter(match &measured.coverage {
         Some(coverage) => coverage.warning("SMIs were counted"),
         None => Some(Finding::warning(
-            "The SMI counter followed some tasks, and saw nothing while they slept. `rec --smi` watches whole CPUs.",
+            "The SMI counter followed some tasks, and saw nothing while they slept. `rec --smi` \
+             watches whole CPUs.",
         )),
     });
-    match (measured.count, measured.passive.summed) {
-        (Some(0), _) => findings.push(Finding::result(format!("No SMI{during}."))),
-        (Some(count), _) => {
-            let described = families.iter().take(4).filter(|family| recording.info.timed && (families.len() > 1 || family.cost_us.or(family.period_ms).is_some())).map(|family| &family.description[..]);
-            let described = described.collect::<Vec<_>>().join("; ");
-            let colon = if described.is_empty() { "" } else { ": " };
-            findings.push(Finding::notice(format!("{}{during}{colon}{described}.", words::counted(count, "SMI"))));
-        }
-        (None, Some((sum, _))) => findings.push(Finding::notice(format!(
-            "The SMI counters of an unknown number of CPUs add up to {}. Each SMI stops every CPU, so divide by their number, or record each CPU apart.",
-            words::count(sum)
-        ))),
-        (None, None) => findings.push(Finding::note("This machine has no SMI counter that could be read, so the cause of a stall cannot be told.")),
-    }
+    findings.push(how_many(recording, measured, families));
     let with_method = |method: Option<&str>| {
         measured.smis.iter().filter(|smi| smi.method.as_deref() == method).count() as i64
     };
@@ -73,4 +58,31 @@ pub fn explain(recording: &Recording, measured: &Measured, families: &[Family]) 
         ));
     }
     findings
+}
+
+fn how_many(recording: &Recording, measured: &Measured, families: &[Family]) -> Finding {
+    let during = measured.watched_ns.map(|ns| format!(" in {}", words::duration(ns as f64)));
+    let during = during.unwrap_or_default();
+    match (measured.count, &measured.passive.summed) {
+        (Some(0), _) => Finding::result(format!("No SMI{during}.")),
+        (Some(count), _) => {
+            let says_more = |family: &&Family| {
+                let has_facts = family.cost_us.or(family.period_ms).is_some();
+                recording.info.timed && (families.len() > 1 || has_facts)
+            };
+            let described = families.iter().take(4).filter(says_more);
+            let described = itertools::join(described.map(|family| &family.description), "; ");
+            let colon = if described.is_empty() { "" } else { ": " };
+            Finding::notice(format!("{}{during}{colon}{described}.", words::counted(count, "SMI")))
+        }
+        (None, Some(summed)) => Finding::notice(format!(
+            "The SMI counters of an unknown number of CPUs add up to {}. Each SMI stops every CPU, \
+             so divide by their number, or record each CPU apart.",
+            words::count(summed.total)
+        )),
+        (None, None) => Finding::note(
+            "This machine has no SMI counter that could be read, so the cause of a stall cannot \
+             be told.",
+        ),
+    }
 }

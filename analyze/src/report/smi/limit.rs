@@ -20,7 +20,8 @@ pub fn passes_limit(report: &Report, limit: Duration) -> Result<bool> {
     }
     let Some(count) = report.figure("smi_count") else {
         // With no counter, no stall over the limit still means no SMI over it.
-        let is_clear = report.figure("longest_stall_us").is_some_and(|us| us <= limit_us);
+        let is_clear = report.figure("stall_threshold_us").is_some_and(|us| us <= limit_us)
+            && report.figure("longest_stall_us").is_none_or(|us| us <= limit_us);
         return if is_clear {
             Ok(false)
         } else {

@@ -5,10 +5,11 @@ use pmulog_format::meta::Meaning;
 
 use super::merge::{self, Cost, Pooled, TIMED};
 use super::passive::{self, Passive};
+use super::rates::Amount;
 use super::witness::{self, Witnessed};
 use crate::dataset::Recording;
-use crate::report::coverage::Coverage;
-use crate::report::{Nothing, sums};
+use crate::report::coverage::{Coverage, overlap_ns};
+use crate::report::{Nothing, sums, unless_empty};
 use crate::tables::{StallRow, WallTime, rows};
 
 rows! {
@@ -44,7 +45,8 @@ pub struct Measured {
     pub watched_ns: Option<i64>,
     /// `None` if the counter followed tasks, and so saw nothing while they slept.
     pub coverage: Option<Coverage>,
-    pub is_witnessed: bool,
+    /// `None` without a witness.
+    pub witness_threshold_ns: Option<i64>,
     /// Why the counters give no length, if there were SMIs and they do not.
     pub no_estimate: Option<&'static str>,
     /// The mean of what `perf stat --smi-cost` printed in place of its counts.
@@ -52,14 +54,30 @@ pub struct Measured {
 }
 
 impl Measured {
-    /// The time for which the machine stood still. SMIs without a length count as average ones.
-    pub fn stall_us(&self) -> Option<f64> {
-        let costs: Vec<f64> = self.smis.iter().filter_map(|smi| smi.cost_us).collect();
-        match self.count? {
-            0 => Some(0.0),
-            count => (!costs.is_empty())
-                .then(|| costs.iter().sum::<f64>() / costs.len() as f64 * count as f64),
+    /// Within a span, or over all its time.
+    pub fn amount(&self, span: Option<(i64, i64)>) -> Amount {
+        let holds =
+            |time_ns| span.is_none_or(|(from_ns, to_ns)| (from_ns..to_ns).contains(&time_ns));
+        let smis = || self.smis.iter().filter(|smi| holds(smi.time_ns));
+        let count = match &self.passive.summed {
+            Some(summed) => summed.count(holds),
+            None => self.count.map(|_| smis().count() as i64),
+        };
+        let watched_ns = match span.zip(self.coverage.as_ref()) {
+            Some((span, coverage)) => Some(overlap_ns(&coverage.spans, span)).filter(|&ns| ns > 0),
+            None => self.watched_ns,
+        };
+        Amount {
+            count: count.filter(|_| span.is_none() || watched_ns.is_some()),
+            costs_us: smis().filter_map(|smi| smi.cost_us).collect(),
+            watched_ns,
+            of_whole_cpus: self.coverage.is_some(),
         }
+    }
+
+    /// The time for which the machine stood still.
+    pub fn stall_us(&self) -> Option<f64> {
+        self.amount(None).stall_us()
     }
 
     /// That time on each CPU that an SMI stopped, added up.
@@ -70,6 +88,11 @@ impl Measured {
             .map(|smi| Some(smi.cost_us.unwrap_or(mean_us) * f64::from(smi.cpus?)))
             .try_fold(0.0, |sum, us: Option<f64>| Some(sum + us?))
     }
+}
+
+/// `None` if the recording has nothing on SMIs.
+pub fn measure_if_any(recording: &Recording) -> Result<Option<Measured>> {
+    if super::can_use(recording) { unless_empty(measure(recording)) } else { Ok(None) }
 }
 
 pub fn measure(recording: &Recording) -> Result<Measured> {
@@ -86,8 +109,8 @@ pub fn measure(recording: &Recording) -> Result<Measured> {
     stalls.retain(|stall| recording.times().contains(&stall.time_ns));
     stalls.sort_by_key(|stall| stall.time_ns);
     let start_ns = recording.spans().first().map_or(recording.info.start_ns, |span| span.0);
-    let mut witnessed =
-        witness::measure(&stalls, recording.info.witness_threshold_ns.unwrap_or(0), start_ns);
+    let threshold_ns = recording.info.witness_threshold_ns.unwrap_or(0);
+    let mut witnessed = witness::measure(&stalls, threshold_ns, start_ns);
 
     let no_estimate = why_no_estimate(recording, &passive);
     let mut views = std::mem::take(&mut passive.views);
@@ -116,8 +139,8 @@ pub fn measure(recording: &Recording) -> Result<Measured> {
         }
     };
     let smis: Vec<SmiRow> = merge::merge(views)?.into_iter().map(row).collect();
-    let count = match passive.summed {
-        Some((_, each)) => each.map(|count| count.round() as i64),
+    let count = match &passive.summed {
+        Some(summed) => summed.count(|_| true),
         None => (witnessed.has_counter || !passive.cpus.is_empty()).then_some(smis.len() as i64),
     };
     let coverage = if is_witnessed && (witnessed.has_counter || !has_counter) {
@@ -130,7 +153,7 @@ pub fn measure(recording: &Recording) -> Result<Measured> {
     let watched_ns =
         passive.watched_ns.or(recording.duration_ns()).filter(|&ns| ns > 0 && coverage.is_some());
     let mut logged = sums::Sum::default();
-    for cell in sums::cells(recording, &recording.measuring(&[Meaning::LoggedSmiPercent]), false)? {
+    for cell in sums::cells(recording, &recording.measuring(&[Meaning::LoggedSmiPercent]), None)? {
         logged.add(&cell.sum);
     }
     let logged_percent = logged.mean();
@@ -141,7 +164,7 @@ pub fn measure(recording: &Recording) -> Result<Measured> {
         witnessed,
         watched_ns,
         coverage,
-        is_witnessed,
+        witness_threshold_ns: is_witnessed.then_some(threshold_ns),
         no_estimate,
         logged_percent,
     })
@@ -157,7 +180,7 @@ fn why_no_estimate(recording: &Recording, passive: &Passive) -> Option<&'static 
         }
     }
     Some(match each.mean() {
-        _ if passive.summed.is_some_and(|(count, _)| count > 0) => {
+        _ if passive.summed.as_ref().is_some_and(|summed| summed.total > 0) => {
             "the log sums over CPUs; record each CPU apart"
         }
         _ if passive.views.is_empty() => return None,

@@ -7,6 +7,8 @@ mod measure;
 mod merge;
 mod passive;
 mod patterns;
+mod rates;
+mod summary;
 mod witness;
 
 use std::path::PathBuf;
@@ -16,10 +18,9 @@ use anyhow::Result;
 use pmulog_format::meta::Meaning;
 
 pub use limit::passes_limit;
-pub use measure::{Measured, SmiRow, measure};
+pub use measure::{Measured, SmiRow, measure, measure_if_any};
+pub use rates::Rates;
 
-use super::distribution::{percentile, sorted};
-use super::info::common;
 use super::moments::{self, Moment, Span};
 use super::{Finding, Kind, Report, Table, words};
 use crate::dataset::{Dataset, Recording};
@@ -39,50 +40,6 @@ pub struct Options {
 }
 
 rows! {
-    /// The SMIs.
-    struct Summary in "summary" {
-        /// How many. One that stops all CPUs counts once.
-        smi_count: Option<i64>,
-        /// How many each second.
-        smis_per_s: Option<f64>,
-        /// The share of the time for which the machine stood still in SMM.
-        smm_percent: Option<f64>,
-        /// What `perf stat --smi-cost` would print: (APERF - cycles) / APERF, which idle CPUs inflate.
-        perf_smi_percent: Option<f64>,
-        /// The median length.
-        p50_us: Option<f64>,
-        /// The 99th percentile.
-        p99_us: Option<f64>,
-        /// The longest.
-        max_us: Option<f64>,
-        /// A bound on the longest, where some lengths are only means.
-        max_at_most_us: Option<f64>,
-        /// The period of the commonest family.
-        period_ms: Option<f64>,
-        /// The lengths of all SMIs, added up.
-        stall_ms: Option<f64>,
-        /// The same on every CPU that was stopped, added up.
-        cpu_time_lost_ms: Option<f64>,
-        /// The standard deviation of the quietest CPU's estimate in intervals without an SMI.
-        noise_floor_us: Option<f64>,
-        /// Gaps that the witness saw, of any cause.
-        stall_count: Option<i64>,
-        /// The longest of those.
-        longest_stall_us: Option<f64>,
-        /// For how long it was watched.
-        duration_s: Option<f64>,
-        /// Every recording was watched from start to end.
-        watched_throughout: bool,
-        /// The maker's name for the system.
-        product: Option<String>,
-        /// The processor.
-        cpu_model: Option<String>,
-        /// The firmware's maker, version and date.
-        bios: Option<String>,
-        /// The microcode revision.
-        microcode: Option<String>,
-    }
-
     /// Gaps in the clock of the witness.
     struct Stall in "stalls" {
         /// When it began.
@@ -133,7 +90,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     let watched_throughout =
         recordings.len() == dataset.recordings.len() && all.iter().all(is_whole);
     Report::new(
-        summary(&recordings, &all, commonest, watched_throughout),
+        summary::summary(&recordings, &all, commonest, watched_throughout),
         findings,
         Table::stack(each)?,
     )
@@ -210,68 +167,4 @@ fn tables(
         findings.push(finding);
     }
     Ok(tables)
-}
-
-fn summary(
-    recordings: &[&Recording],
-    all: &[Measured],
-    commonest: Option<Family>,
-    watched_throughout: bool,
-) -> Summary {
-    let smis = || all.iter().flat_map(|measured| &measured.smis);
-    let costs = sorted(smis().filter_map(|smi| smi.cost_us));
-    let smi_count: Option<i64> = all.iter().map(|measured| measured.count).sum();
-    let duration_s: Option<f64> =
-        all.iter().map(|measured| Some(measured.watched_ns? as f64 / 1e9)).sum();
-    let stall_us: Option<f64> = all.iter().map(Measured::stall_us).sum();
-    let cycles = all
-        .iter()
-        .try_fold((0.0, 0.0), |sum, m| m.passive.cycles.map(|own| (sum.0 + own.0, sum.1 + own.1)));
-    let stalls = || all.iter().flat_map(|measured| &measured.witnessed.stalls);
-    let bound_us = smis()
-        .map(|smi| smi.at_most_us.or(smi.cost_us))
-        .try_fold(0.0, |most: f64, us| Some(most.max(us?)));
-    let bios = |recording: &Recording| {
-        let parts = [&recording.info.bios_vendor, &recording.info.bios, &recording.info.bios_date];
-        Some(parts.into_iter().flatten().cloned().collect::<Vec<_>>().join(" "))
-            .filter(|text| !text.is_empty())
-    };
-    Summary {
-        smi_count,
-        smis_per_s: smi_count.zip(duration_s).map(|(count, seconds)| count as f64 / seconds),
-        smm_percent: stall_us
-            .zip(duration_s)
-            .map(|(us, seconds)| us / seconds / 1e4)
-            .or((smi_count == Some(0) && all.iter().all(|own| own.coverage.is_some()))
-                .then_some(0.0)),
-        perf_smi_percent: cycles
-            .map(
-                |(uncounted, aperf)| {
-                    if smi_count == Some(0) { 0.0 } else { (100.0 * uncounted / aperf).max(0.0) }
-                },
-            )
-            .or_else(|| {
-                let logged: Option<f64> = all.iter().map(|measured| measured.logged_percent).sum();
-                Some(logged? / all.len() as f64)
-            }),
-        p50_us: percentile(&costs, 50.0),
-        p99_us: percentile(&costs, 99.0),
-        max_us: costs.last().copied(),
-        max_at_most_us: bound_us.filter(|&us| us > costs.last().copied().unwrap_or(0.0)),
-        period_ms: commonest.and_then(|family| family.period_ms),
-        stall_ms: stall_us.map(|us| us / 1e3),
-        cpu_time_lost_ms: all.iter().map(|measured| Some(measured.cpu_time_us()? / 1e3)).sum(),
-        noise_floor_us: all
-            .iter()
-            .filter_map(|measured| measured.passive.noise_floor_us)
-            .reduce(f64::max),
-        stall_count: all.iter().any(|own| own.is_witnessed).then(|| stalls().count() as i64),
-        longest_stall_us: stalls().map(|stall| stall.1).max().map(|ns| ns as f64 / 1e3),
-        duration_s,
-        watched_throughout,
-        product: common(recordings, |recording| recording.info.product.clone()),
-        cpu_model: common(recordings, |recording| recording.info.cpu_model.clone()),
-        bios: common(recordings, bios),
-        microcode: common(recordings, |recording| recording.info.microcode.clone()),
-    }
 }

@@ -19,6 +19,22 @@ const LEAST_NOISE_US: f64 = 0.05;
 const NEVER_SLEPT_PERCENT: f64 = 99.0;
 const ASSUMED_SKEW_US: f64 = 2.0;
 
+/// The counts of a log that does not tell CPUs apart.
+pub struct Summed {
+    /// Over all CPUs.
+    pub total: i64,
+    /// The end of each interval and one CPU's count in it, if the number of CPUs is known.
+    each_cpu: Option<Vec<(i64, f64)>>,
+}
+
+impl Summed {
+    /// Of one CPU, in the intervals whose last moment passes a test.
+    pub fn count(&self, holds: impl Fn(i64) -> bool) -> Option<i64> {
+        let held = self.each_cpu.as_ref()?.iter().filter(|(end_ns, _)| holds(end_ns - 1));
+        Some(held.map(|(_, smis)| smis).sum::<f64>().round() as i64)
+    }
+}
+
 #[derive(Default)]
 pub struct Passive {
     pub views: Vec<View>,
@@ -28,8 +44,7 @@ pub struct Passive {
     pub watched_ns: Option<i64>,
     /// Over all CPUs and intervals: APERF less cycles, and APERF.
     pub cycles: Option<(f64, f64)>,
-    /// From a log without CPUs: the sum over them, and that sum for each CPU if their number is known.
-    pub summed: Option<(i64, Option<f64>)>,
+    pub summed: Option<Summed>,
     /// The noise of the quietest CPU's estimate.
     pub noise_floor_us: Option<f64>,
     pub has_clock: bool,
@@ -114,7 +129,9 @@ pub fn measure(recording: &Recording) -> Result<Passive> {
             .or(recording.duration_ns());
         passive.summed = cpus
             .get(&None)
-            .map(|&(count, _)| for_each_cpu(recording, rows).map(|each| (count, each)))
+            .map(|&(total, _)| {
+                for_each_cpu(recording, rows).map(|each_cpu| Summed { total, each_cpu })
+            })
             .transpose()?;
         return Ok(passive);
     }
@@ -174,16 +191,18 @@ pub fn measure(recording: &Recording) -> Result<Passive> {
 }
 
 /// The count of one CPU, from sums over a known number of them.
-fn for_each_cpu(recording: &Recording, rows: LazyFrame) -> Result<Option<f64>> {
+fn for_each_cpu(recording: &Recording, rows: LazyFrame) -> Result<Option<Vec<(i64, f64)>>> {
     // A log by core or socket has several rows for each interval.
     let intervals = if recording.info.timed {
         rows.group_by([col("time_ns")]).agg([col("smis").sum(), col("cpus").sum()])
     } else {
-        rows.select(cols(&["smis", "cpus"]))
+        rows.select(cols(&["time_ns", "smis", "cpus"]))
     };
     let intervals = stream(intervals)?;
     let each = |(smis, cpus): (i64, i64)| {
         if smis == 0 { Some(0.0) } else { (cpus > 0).then(|| smis as f64 / cpus as f64) }
     };
-    Ok(counts(&intervals, "smis")?.into_iter().zip(counts(&intervals, "cpus")?).map(each).sum())
+    let sums = counts(&intervals, "smis")?.into_iter().zip(counts(&intervals, "cpus")?);
+    let ends = counts(&intervals, "time_ns")?;
+    Ok(ends.into_iter().zip(sums).map(|(end_ns, sum)| Some((end_ns, each(sum)?))).collect())
 }
