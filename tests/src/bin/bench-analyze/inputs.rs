@@ -33,7 +33,9 @@ pub fn make(directory: &Path, name: &str) -> PathBuf {
         ("make-loads", _) => drop(
             Command::new(repository().join("tests/tools/make-loads")).arg(&unfinished).succeeds(),
         ),
-        (_, "log") => stat_log(&unfinished),
+        ("tiny", "log") => stat_log(&unfinished, 4, 8),
+        ("stat", "log") => stat_log(&unfinished, 3600, 64),
+        ("turbostat", "log") => turbostat_log(&unfinished, 3600, 256),
         (shape, "data") => simulation(shape).write_perf_data(&unfinished),
         (shape, _) => simulation(shape).write(&unfinished),
     }
@@ -71,8 +73,8 @@ fn simulation(shape: &str) -> Simulation {
     Simulation { program: Some(program), ..Simulation::new(cpus, 60.0) }
 }
 
-/// What `perf stat -a -A -I 1000 -x,` prints in an hour on 64 CPUs.
-fn stat_log(path: &Path) {
+/// What `perf stat -a -A -I 1000 -x,` prints.
+fn stat_log(path: &Path, seconds: u32, cpus: u32) {
     const EVENTS: [(&str, u64); 8] = [
         ("cycles", 3000),
         ("ref-cycles", 2000),
@@ -85,13 +87,35 @@ fn stat_log(path: &Path) {
     ];
     let (mut out, mut random) =
         (BufWriter::new(File::create(path).unwrap()), fastrand::Rng::with_seed(1));
-    for second in 1..=3600 {
+    for second in 1..=seconds {
         for ((event, millions), cpu) in
-            EVENTS.iter().flat_map(|event| (0..64).map(move |cpu| (event, cpu)))
+            EVENTS.iter().flat_map(|event| (0..cpus).map(move |cpu| (event, cpu)))
         {
             let count = millions * 1_000_000 + random.u64(..millions * 100);
             writeln!(out, "{second:>6}.000000000,CPU{cpu},{count},,{event},1000000000,100.00,,")
                 .unwrap();
+        }
+    }
+}
+
+/// What `turbostat -i 1 --enable Time_Of_Day_Seconds` prints, of some of its columns.
+fn turbostat_log(path: &Path, seconds: u32, cpus: u32) {
+    let (mut out, mut random) =
+        (BufWriter::new(File::create(path).unwrap()), fastrand::Rng::with_seed(1));
+    for second in 0..seconds {
+        let header = "Time_Of_Day_Seconds Package Core CPU Avg_MHz Busy% Bzy_MHz TSC_MHz IRQ SMI";
+        writeln!(out, "{}", header.replace(' ', "\t")).unwrap();
+        let places =
+            (0..cpus).map(|cpu| format!("{}\t{}\t{cpu}", 2 * cpu / cpus, cpu % (cpus / 2) / 2));
+        for place in ["-\t-\t-".into()].into_iter().chain(places) {
+            let (busy, mhz) = (40.0 + 50.0 * random.f64(), 3000.0 + 20.0 * random.f64());
+            let (time, irqs, smis) = (1_798_970_400 + second, random.u32(..900), second % 8 / 7);
+            let average = busy * mhz / 100.0;
+            writeln!(
+                out,
+                "{time}.000000\t{place}\t{average:.0}\t{busy:.2}\t{mhz:.0}\t2000\t{irqs}\t{smis}"
+            )
+            .unwrap();
         }
     }
 }
