@@ -9,7 +9,7 @@ use crate::{Cursor, Error, Result, codec, limits};
 
 pub const MAGIC: [u8; 8] = *b"\x89PMU\r\n\x1a\n";
 pub const VERSION: u32 = 1;
-pub const FILE_HEADER_BYTES: usize = 16;
+const FILE_HEADER_BYTES: usize = 16;
 pub const HEADER_BYTES: usize = 48;
 const SYNC: [u8; 4] = *b"\xf5pmu";
 const MUST_UNDERSTAND: u16 = 1;

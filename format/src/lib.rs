@@ -8,6 +8,7 @@ pub mod chunk;
 mod codec;
 pub mod cpu_list;
 mod cursor;
+mod encoder;
 mod error;
 pub mod frame;
 pub mod limits;
@@ -15,8 +16,7 @@ pub mod meta;
 pub mod perf;
 pub mod symbols;
 mod vector;
-mod writer;
 
 pub use cursor::{Cursor, put_varint};
+pub use encoder::Encoder;
 pub use error::{Error, Result};
-pub use writer::Encoder;

@@ -14,8 +14,8 @@ use crate::event::{Inventory, Sources};
 use crate::freeze::Freeze;
 use crate::list::Listing;
 use crate::plan::{Plan, Request};
-use crate::session;
 use crate::validate::{self, Validation};
+use crate::{say, session};
 
 const USAGE: &str = "rec [WHAT] [WHERE] [-o FILE|-] [--duration TIME] [-- COMMAND...]
        rec doctor | list [PATTERN] | validate [EVENT...]";
@@ -126,9 +126,7 @@ impl Cli {
         let _freeze = Freeze::hold(&self.sources.root(), self.freeze_on_smi)?;
         let plan = Plan::new(&Inventory::load(&self.sources, false)?, &request)?;
         let left_out = plan.left_out.iter().map(|sentence| format!("left out: {sentence}"));
-        for sentence in left_out.chain(plan.remarks.iter().cloned()) {
-            let _ = writeln!(io::stderr(), "rec: {sentence}");
-        }
+        left_out.chain(plan.remarks.iter().cloned()).for_each(say);
         session::run(plan, &self.session, &self.command)
     }
 }

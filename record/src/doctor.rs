@@ -4,13 +4,14 @@
 
 use std::fmt;
 
+use pmulog_format::cpu_list;
 use pmulog_format::meta::{Meaning, Role};
 use serde::Serialize;
 
 use crate::columns::columns;
 use crate::event::Inventory;
 use crate::host::pmu::Pmu;
-use crate::host::{NO_PMU, Rights, cpu_list};
+use crate::host::{NO_PMU, Rights};
 use crate::plan::{Plan, Request};
 use crate::sys::Place;
 use crate::work::Work;

@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use crate::host::Root;
+use crate::say;
 
 /// `/run` is emptied at boot, when the flag is reset too.
 const STATE_DIRECTORY: &str = "run/pmulog";
@@ -103,7 +104,7 @@ impl Drop for Freeze {
             self.restore_if_unheld()
         });
         if let Err(error) = left {
-            eprintln!("rec: cannot restore freeze_on_smi: {error}; the next run as root will");
+            say(format_args!("cannot restore freeze_on_smi: {error}; the next run as root will"));
         }
     }
 }

@@ -3,13 +3,16 @@
 pub mod cli;
 mod columns;
 pub mod described;
-pub mod doctor;
+mod doctor;
 pub mod event;
 mod freeze;
 pub mod host;
 mod list;
 pub mod plan;
-pub mod session;
+mod say;
+mod session;
 pub mod sys;
 pub mod validate;
 pub mod work;
+
+pub use say::say;

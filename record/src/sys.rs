@@ -9,9 +9,11 @@ use std::io::{self, Read};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use perf_event_open_sys::bindings::{
-    PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, PERF_IOC_FLAG_GROUP, perf_event_attr,
+    PERF_COUNT_SW_DUMMY, PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, PERF_IOC_FLAG_GROUP,
+    PERF_TYPE_SOFTWARE, perf_event_attr,
 };
-use perf_event_open_sys::ioctls;
+use perf_event_open_sys::{ioctls, perf_event_open};
+use pmulog_format::limits;
 use pmulog_format::perf::read_format;
 
 use crate::work::Work;
@@ -58,6 +60,15 @@ pub trait Kernel: Send + Sync {
 pub const COUNT_FORMAT: u64 =
     read_format::GROUP | read_format::TOTAL_TIME_ENABLED | read_format::TOTAL_TIME_RUNNING;
 
+/// An event that counts nothing, and that any user who may use perf events can open.
+pub fn dummy() -> perf_event_attr {
+    let config = PERF_COUNT_SW_DUMMY.into();
+    let mut attr = perf_event_attr { type_: PERF_TYPE_SOFTWARE, config, ..Default::default() };
+    attr.set_exclude_kernel(1);
+    attr.set_exclude_hv(1);
+    attr
+}
+
 /// The running kernel.
 pub struct Linux;
 
@@ -78,9 +89,7 @@ impl Kernel for Linux {
         let leader = leader.map_or(-1, |leader| leader.as_raw_fd());
         let flags = (flags | PERF_FLAG_FD_CLOEXEC).into();
         // SAFETY: `attr` is a live, writable structure of the size that it declares.
-        let fd =
-            unsafe { perf_event_open_sys::perf_event_open(&mut attr, pid, cpu, leader, flags) };
-        check(fd.into())?;
+        let fd = check(unsafe { perf_event_open(&mut attr, pid, cpu, leader, flags) })?;
         // SAFETY: the kernel has just returned this descriptor, so nothing else owns it.
         Ok(unsafe { OwnedFd::from_raw_fd(fd) })
     }
@@ -89,10 +98,10 @@ impl Kernel for Linux {
         let leader = group[0].as_raw_fd();
         // SAFETY: these three requests take an integer, and touch none of our memory.
         unsafe {
-            check(ioctls::RESET(leader, PERF_IOC_FLAG_GROUP).into())?;
-            check(ioctls::ENABLE(leader, 0).into())?;
+            check(ioctls::RESET(leader, PERF_IOC_FLAG_GROUP))?;
+            check(ioctls::ENABLE(leader, 0))?;
             work.run();
-            check(ioctls::DISABLE(leader, 0).into())?;
+            check(ioctls::DISABLE(leader, 0))?;
         }
         let mut bytes = vec![0; 8 * (3 + group.len())];
         // A pinned group that got no counters reads as empty.
@@ -112,22 +121,49 @@ impl Kernel for Linux {
     }
 }
 
-fn check(result: i64) -> io::Result<()> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+/// Turns the C convention of -1 and `errno` into a `Result`.
+pub fn check<T: PartialOrd + Default>(result: T) -> io::Result<T> {
+    if result < T::default() { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-/// The kernel's bitmap with one bit set. `cpu_set_t` would stop at 1,024 CPUs.
+/// The kernel's bitmap with one bit set.
 fn bitmap(bit: u32) -> Vec<u64> {
     let mut words = vec![0; bit as usize / 64 + 1];
     words[bit as usize / 64] = 1 << (bit % 64);
     words
 }
 
+/// A set of CPUs, without the ceiling of 1,024 that `cpu_set_t` has.
+#[derive(Clone)]
+pub struct Affinity(Vec<u64>);
+
+impl Affinity {
+    const BYTES: usize = limits::CPUS / 8;
+
+    /// Where the calling thread may run.
+    pub fn current() -> io::Result<Affinity> {
+        let mut words = vec![0u64; Self::BYTES / 8];
+        // SAFETY: the buffer has the size that is given.
+        check(unsafe { libc::sched_getaffinity(0, Self::BYTES, words.as_mut_ptr().cast()) })?;
+        Ok(Affinity(words))
+    }
+
+    pub fn without(mut self, cpus: impl IntoIterator<Item = u32>) -> Affinity {
+        cpus.into_iter().for_each(|cpu| self.0[cpu as usize / 64] &= !(1 << (cpu % 64)));
+        self
+    }
+
+    /// Confines a thread, or the calling one if `tid` is 0.
+    pub fn apply(&self, tid: i32) -> io::Result<()> {
+        let (bytes, words) = (size_of_val(&self.0[..]), self.0.as_ptr());
+        // SAFETY: the buffer has the size that is given.
+        check(unsafe { libc::syscall(libc::SYS_sched_setaffinity, tid, bytes, words) }).map(drop)
+    }
+}
+
 /// Keeps the calling thread on one CPU.
 pub fn pin_to(cpu: u32) -> io::Result<()> {
-    let mask = bitmap(cpu);
-    // SAFETY: the kernel reads as many bytes as the mask has.
-    check(unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, 8 * mask.len(), mask.as_ptr()) })
+    Affinity(bitmap(cpu)).apply(0)
 }
 
 /// Has the untouched pages of `memory`, a whole mapping, come from one NUMA node.
@@ -140,4 +176,5 @@ pub fn bind_to_node(memory: &mut [u8], node: u32) -> io::Result<()> {
     check(unsafe {
         libc::syscall(libc::SYS_mbind, start, length, libc::MPOL_BIND, mask.as_ptr(), bits, 0)
     })
+    .map(drop)
 }

@@ -136,7 +136,7 @@ pub struct Chain {
 
 impl Chain {
     /// Two cache lines, because some processors fetch lines in pairs.
-    pub const LINK_BYTES: usize = 128;
+    const LINK_BYTES: usize = 128;
     const HUGE_PAGE: usize = 2 << 20;
 
     pub fn new(bytes: usize, node: Option<u32>) -> std::io::Result<Chain> {

@@ -65,7 +65,7 @@ struct Column<'a> {
 }
 
 /// The directory of a chunk. Columns are decoded on request, so unknown ones cost nothing.
-pub struct ColumnReader<'a> {
+pub(super) struct ColumnReader<'a> {
     pub(crate) rows: usize,
     columns: Vec<Column<'a>>,
 }

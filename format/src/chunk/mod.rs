@@ -7,7 +7,8 @@ mod samples;
 mod sideband;
 mod stalls;
 
-pub use columns::{ColumnReader, ColumnWriter};
+use columns::ColumnReader;
+pub use columns::ColumnWriter;
 pub use page_nodes::PageNode;
 pub use reads::Reads;
 pub use samples::{Field, Fields, Samples};

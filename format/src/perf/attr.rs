@@ -68,7 +68,6 @@ impl Attr {
     pub const INHERIT: u64 = 1 << 1;
     pub const EXCLUDE_USER: u64 = 1 << 4;
     pub const EXCLUDE_KERNEL: u64 = 1 << 5;
-    pub const EXCLUDE_IDLE: u64 = 1 << 7;
     pub const FREQ: u64 = 1 << 10;
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
     pub const BUILD_ID: u64 = 1 << 34;

@@ -10,7 +10,7 @@ mod sideband;
 pub use attr::{Attr, Weights, read_format, sample_type};
 pub use record::{Record, record_type};
 pub use sample::SampleDecoder;
-pub use sideband::{SampleId, decode_sideband};
+pub use sideband::decode_sideband;
 
 /// Call chain entries from this value up are markers, not addresses.
 pub const CONTEXT_MAX: u64 = -4095i64 as u64;

@@ -11,16 +11,16 @@ const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 
 /// The trailer that `sample_id_all` adds to every record that is not a sample.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct SampleId {
-    pub task: Option<(u32, u32)>,
-    pub time_ns: Option<u64>,
-    pub id: Option<u64>,
-    pub cpu: Option<u32>,
+struct SampleId {
+    task: Option<(u32, u32)>,
+    time_ns: Option<u64>,
+    id: Option<u64>,
+    cpu: Option<u32>,
 }
 
 impl SampleId {
     /// Splits a record's body into its own fields and the trailer.
-    pub fn split<'a>(record: &Record<'a>, attr: &Attr) -> Result<(&'a [u8], SampleId)> {
+    fn split<'a>(record: &Record<'a>, attr: &Attr) -> Result<(&'a [u8], SampleId)> {
         const ORDER: [u64; 6] =
             [bit::TID, bit::TIME, bit::ID, bit::STREAM_ID, bit::CPU, bit::IDENTIFIER];
         let present = |bit: &u64| attr.has(Attr::SAMPLE_ID_ALL) && attr.samples(*bit);

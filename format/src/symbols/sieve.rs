@@ -57,7 +57,7 @@ pub(super) struct Candidate<Name> {
     pub address: u64,
     pub size: u64,
     pub limit: u64,
-    /// Among aliases, the lowest wins: global, then local, then weak.
+    /// Among aliases, the lowest wins; a global name has 0.
     pub binding: u8,
     pub name: Name,
 }

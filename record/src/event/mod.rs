@@ -12,13 +12,14 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, ensure};
 use perf_event_open_sys::bindings::perf_event_attr;
 use pmulog_format::catalog::{Catalog, Clues, Entry, Model, generic};
+use pmulog_format::cpu_list;
 use pmulog_format::meta::{Machine, Meaning, Role, SelfTest};
 
 pub use names::{Name, glob};
 
 use crate::described::Described;
 use crate::host::pmu::{Kind, Pmu};
-use crate::host::{Host, Root, cpu_list};
+use crate::host::{Host, Root};
 use crate::sys::Linux;
 
 /// Where knowledge of the machine and its events comes from.

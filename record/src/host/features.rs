@@ -1,10 +1,10 @@
 //! The parts of `perf_event_open` that are newer than the oldest supported kernel, 4.18.
 
-use perf_event_open_sys::bindings::{PERF_COUNT_SW_DUMMY, PERF_TYPE_SOFTWARE, perf_event_attr};
+use perf_event_open_sys::bindings::perf_event_attr;
 use pmulog_format::perf::{read_format, sample_type};
 
 use super::Host;
-use crate::sys::Place;
+use crate::sys::{self, Place};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Features {
@@ -44,14 +44,11 @@ impl Features {
 
     fn dummy(self) -> perf_event_attr {
         let mut attr = perf_event_attr {
-            type_: PERF_TYPE_SOFTWARE,
-            config: PERF_COUNT_SW_DUMMY.into(),
             read_format: if self.format_lost { read_format::LOST } else { 0 },
             sample_type: if self.weight_struct { sample_type::WEIGHT_STRUCT } else { 0 },
-            ..Default::default()
+            ..sys::dummy()
         };
         attr.set_disabled(1);
-        attr.set_exclude_kernel(1);
         attr.set_build_id(self.build_id.into());
         attr
     }

@@ -14,7 +14,6 @@ use std::sync::{Arc, OnceLock};
 use perf_event_open_sys::bindings::perf_event_attr;
 
 pub use features::Features;
-pub use pmulog_format::cpu_list;
 pub use refusal::{NO_PMU, paranoid_level_needed};
 pub use rights::Rights;
 pub use root::{Root, field};

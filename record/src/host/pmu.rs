@@ -125,7 +125,7 @@ impl Pmu {
         let unreadable = || format!("the format of {}/{term}, `{format}`, is unknown", self.name);
         let (word, ranges) = format.split_once(':').with_context(unreadable)?;
         // Bits are listed as CPUs are: AMD's event code is `0-7,32-35`.
-        let bits = super::cpu_list::parse(ranges).with_context(unreadable)?;
+        let bits = pmulog_format::cpu_list::parse(ranges).with_context(unreadable)?;
         ensure!(bits.iter().all(|&bit| bit < 64), unreadable());
         let most = u64::MAX >> (64 - bits.len());
         if value > most {

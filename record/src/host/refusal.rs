@@ -2,7 +2,7 @@
 
 use std::io;
 
-use perf_event_open_sys::bindings::perf_event_attr;
+use perf_event_open_sys::bindings::{PERF_TYPE_SOFTWARE, perf_event_attr};
 use pmulog_format::perf::sample_type;
 
 use super::pmu::Kind;
@@ -42,7 +42,9 @@ impl Host {
                 "ENOSYS",
                 "this kernel or sandbox has no perf events; use one with CONFIG_PERF_EVENTS".into(),
             ),
-            libc::ENOENT if matches!(place, Place::Cgroup { .. }) && attr.type_ == 1 => {
+            libc::ENOENT
+                if matches!(place, Place::Cgroup { .. }) && attr.type_ == PERF_TYPE_SOFTWARE =>
+            {
                 ("ENOENT", "the cgroup is gone, or has no perf_event controller".into())
             }
             libc::ENOENT if self.root.pmus().iter().all(|pmu| pmu.kind != Kind::Core) => {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::cpu_list;
+use pmulog_format::cpu_list;
 
 /// A directory, and the files below it. Paths are relative: `sys/devices/system/cpu/online`.
 #[derive(Clone, Debug, PartialEq, Eq)]

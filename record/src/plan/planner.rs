@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
+use pmulog_format::cpu_list;
 use pmulog_format::meta::{self, Role, Scope, SelfTest};
 
 use super::request::Sampling;
@@ -12,7 +13,6 @@ use super::sampling::Rate;
 use super::target::Coverage;
 use super::{Group, Plan, PlannedEvent, Reading, Request};
 use crate::event::{Event, Inventory, syntax};
-use crate::host::cpu_list;
 use crate::host::pmu::{Kind, Pmu};
 
 /// Events that are to be scheduled together.

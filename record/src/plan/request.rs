@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-
-use crate::host::cpu_list;
+use pmulog_format::cpu_list;
 
 /// The kernel's timers and the recorder cannot keep a faster pace.
 const SHORTEST_INTERVAL: Duration = Duration::from_micros(100);

@@ -7,8 +7,8 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::os::{self, Affinity};
-use crate::sys;
+use super::os;
+use crate::sys::{self, Affinity};
 
 /// A thread's side.
 pub struct Post<T> {

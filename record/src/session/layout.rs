@@ -1,12 +1,12 @@
 //! Completes a plan's events with what recording them takes, and numbers them for the file.
 
-use perf_event_open_sys::bindings::{PERF_COUNT_SW_DUMMY, PERF_TYPE_SOFTWARE, perf_event_attr};
+use perf_event_open_sys::bindings::perf_event_attr;
 use pmulog_format::meta::{self, Meaning, Role, Scope};
 use pmulog_format::perf::{Attr, read_format, sample_type as bit};
 
 use super::{Options, os};
 use crate::plan::{Group, Plan, PlannedEvent, Reading, Target};
-use crate::sys::{COUNT_FORMAT, Place};
+use crate::sys::{COUNT_FORMAT, Place, dummy};
 
 /// What a ring's records are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,14 +163,6 @@ fn completed(
         Some(Content::Sideband) => attr.sample_type = bit::TID | bit::TIME,
         None => {}
     }
-    attr
-}
-
-fn dummy() -> perf_event_attr {
-    let config = PERF_COUNT_SW_DUMMY.into();
-    let mut attr = perf_event_attr { type_: PERF_TYPE_SOFTWARE, config, ..Default::default() };
-    attr.set_exclude_kernel(1);
-    attr.set_exclude_hv(1);
     attr
 }
 

@@ -5,10 +5,12 @@
 //! probe and witness threads ──────┴─► recorder ─► journal ─► bounded queue ─► writer thread
 //! ```
 
+mod beat;
 mod context;
 mod counters;
 mod crew;
 mod events;
+mod handle;
 mod journal;
 mod layout;
 mod names;
@@ -19,6 +21,7 @@ mod os;
 mod output;
 mod pages;
 pub mod probe;
+mod procfs;
 mod recorder;
 mod ring;
 mod segments;
@@ -31,7 +34,6 @@ mod witness;
 mod workload;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -43,6 +45,7 @@ use pmulog_format::meta::{End, Scope};
 pub use options::Options;
 
 use crate::plan::{Plan, Target};
+use crate::say;
 use events::Events;
 use journal::Tally;
 use layout::{Content, GroupLayout, Layout};
@@ -105,7 +108,7 @@ impl Session<'_> {
         let (mut events, journal) = (Events::new(opened), &mut self.recorder.journal);
         if !has_every_thread {
             let text = "Threads kept starting while rec attached, and a few may not be recorded";
-            say(format_args!("{text}"));
+            say(text);
             journal.remark(text)?;
         }
         // Sideband starts before procfs is read and samples after, so nothing falls between.
@@ -113,8 +116,8 @@ impl Session<'_> {
         let existing =
             match (groups.iter().find(|it| it.carries(Content::Sideband)), &self.plan.target) {
                 (None, _) => Vec::new(),
-                (Some(carrier), _) if carrier.scope == Scope::Cpus => tasks::processes(),
-                (_, Target::Cgroup(path)) => tasks::processes_in(path),
+                (Some(carrier), _) if carrier.scope == Scope::Cpus => procfs::processes(),
+                (_, Target::Cgroup(path)) => procfs::processes_in(path),
                 _ => watched.to_vec(),
             };
         existing.into_iter().for_each(|pid| journal.tasks.load(pid, 0));
@@ -179,7 +182,7 @@ impl Session<'_> {
             let _ = journal.output.finish(signals);
         }
         if let Some(not_started) = error.downcast_ref::<NotStarted>() {
-            say(format_args!("{not_started}"));
+            say(not_started);
             return Ok(not_started.status().into());
         }
         outlast(error, self.workload, signals)
@@ -221,15 +224,4 @@ fn summarise(written: &Written, tally: Tally, options: &Options) {
             say(format_args!("lost {count} samples {advice}"));
         }
     }
-}
-
-/// A closed standard error must not end a recording, as `eprintln!` would.
-fn say(text: std::fmt::Arguments) {
-    let _ = std::io::stderr().write_all(format!("rec: {text}\n").as_bytes());
-}
-
-/// The first time after `now_ns` on the grid of `due_ns`: beats that were missed are skipped.
-fn next_beat(due_ns: u64, period_ns: u64, now_ns: u64) -> u64 {
-    let beats = now_ns.saturating_sub(due_ns) / period_ns + 1;
-    due_ns.saturating_add(beats.saturating_mul(period_ns))
 }

@@ -13,8 +13,9 @@ use pmulog_format::perf::{Attr, Record, decode_sideband, read_format, record_typ
 use super::counters::Row;
 use super::journal::Journal;
 use super::layout::{Content, GroupLayout};
+use super::os;
 use super::ring::Ring;
-use super::{os, say};
+use crate::say;
 
 /// A ring, which the same event of every task writes to.
 pub struct Tap {

@@ -9,9 +9,10 @@ use pmulog_format::meta::Scope;
 
 use super::layout::{Content, GroupLayout};
 use super::opened::Opened;
-use super::{Options, names, os, say, tasks};
+use super::{Options, names, os, procfs};
 use crate::host::Host;
 use crate::plan::{Plan, Target};
+use crate::say;
 use crate::sys::Place;
 
 pub struct Opener<'a> {
@@ -46,13 +47,13 @@ impl<'a> Opener<'a> {
     ) -> Result<(Vec<Opened<'g>>, bool)> {
         const MOST_TRIES: u32 = 8;
         let threads = || -> Vec<u32> {
-            let mut tids: Vec<u32> = pids.iter().flat_map(|&pid| tasks::threads(pid)).collect();
+            let mut tids: Vec<u32> = pids.iter().flat_map(|&pid| procfs::threads(pid)).collect();
             tids.sort_unstable();
             tids.dedup();
             tids
         };
         for pid in pids {
-            ensure!(tasks::is_running(*pid), "there is no process {pid}, or it has exited");
+            ensure!(procfs::is_running(*pid), "there is no process {pid}, or it has exited");
         }
         let mut tries = 0;
         loop {

@@ -13,12 +13,9 @@ use std::time::Duration;
 use libc::c_int;
 use perf_event_open_sys::bindings::perf_event_attr;
 use perf_event_open_sys::ioctls;
-use pmulog_format::{limits, meta};
+use pmulog_format::meta;
 
-/// Turns the C convention of -1 and `errno` into a `Result`.
-pub fn check<T: PartialOrd + Default>(result: T) -> io::Result<T> {
-    if result < T::default() { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
+use crate::sys::check;
 
 #[inline]
 pub fn clock_ns(clock: libc::clockid_t) -> u64 {
@@ -125,34 +122,6 @@ pub fn set_limit(resource: libc::__rlimit_resource_t, limit: libc::rlimit) -> io
     check(unsafe { libc::setrlimit(resource, &limit) }).map(drop)
 }
 
-/// A set of CPUs, without the ceiling of 1,024 that `cpu_set_t` has.
-#[derive(Clone)]
-pub struct Affinity(Vec<u64>);
-
-impl Affinity {
-    const BYTES: usize = limits::CPUS / 8;
-
-    /// Where the calling thread may run.
-    pub fn current() -> io::Result<Affinity> {
-        let mut words = vec![0u64; Self::BYTES / 8];
-        // SAFETY: the buffer has the size that is given.
-        check(unsafe { libc::sched_getaffinity(0, Self::BYTES, words.as_mut_ptr().cast()) })?;
-        Ok(Affinity(words))
-    }
-
-    pub fn without(mut self, cpus: impl IntoIterator<Item = u32>) -> Affinity {
-        cpus.into_iter().for_each(|cpu| self.0[cpu as usize / 64] &= !(1 << (cpu % 64)));
-        self
-    }
-
-    /// Confines a thread, or the calling one if `tid` is 0.
-    pub fn apply(&self, tid: i32) -> io::Result<()> {
-        // SAFETY: the buffer has the size that is given.
-        check(unsafe { libc::sched_setaffinity(tid, Self::BYTES, self.0.as_ptr().cast()) })
-            .map(drop)
-    }
-}
-
 pub fn is_running_on(cpu: u32) -> bool {
     // SAFETY: sched_getcpu takes no argument.
     unsafe { libc::sched_getcpu() == cpu as c_int }
@@ -222,7 +191,7 @@ pub fn page_nodes(pid: u32, pages: &[u64]) -> io::Result<Vec<c_int>> {
 pub fn vdso() -> Option<&'static [u8]> {
     // SAFETY: getauxval takes no pointer.
     let start = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) };
-    let maps = super::tasks::mappings(std::process::id());
+    let maps = super::procfs::mappings(std::process::id());
     let length = maps.iter().find(|map| map.start == start)?.length;
     // SAFETY: the kernel maps the whole of this range, read-only, for the life of the process.
     Some(unsafe { std::slice::from_raw_parts(start as *const u8, length as usize) })

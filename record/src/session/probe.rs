@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::beat::Beat;
 use super::crew::Post;
 use super::os;
 
@@ -67,9 +68,8 @@ pub fn ghz() -> Option<f64> {
 
 /// Probes at the start, at each interval and at the end.
 pub(super) fn run(post: &Post<Probed>, interval: Option<Duration>) {
-    let interval_ns = interval.map_or(u64::MAX, |interval| interval.as_nanos() as u64);
+    let mut beat = Beat::every(interval.map(|interval| interval.as_nanos() as u64));
     let mut totals = Probed { cpu: post.cpu, time_ns: os::now_ns(), cycles: 0, chain_ns: 0 };
-    let mut due_ns = totals.time_ns;
     post.report(totals);
     loop {
         let is_last = post.must_stop();
@@ -85,7 +85,7 @@ pub(super) fn run(post: &Post<Probed>, interval: Option<Duration>) {
         if is_last {
             return;
         }
-        due_ns = super::next_beat(due_ns, interval_ns, os::now_ns());
-        post.sleep_until(due_ns);
+        beat.strikes(os::now_ns());
+        post.sleep_until(beat.due_ns);
     }
 }

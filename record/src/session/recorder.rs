@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use pmulog_format::meta::{End, Note};
 
+use super::beat::Beat;
 use super::context::Context;
 use super::counters::Row;
 use super::crew::Crew;
@@ -19,31 +20,10 @@ use super::signals::{Signal, Signals};
 use super::upsets::{Clocks, Plugs};
 use super::witness::Report;
 use super::workload::Workload;
-use super::{next_beat, os, say, tasks};
+use super::{os, procfs};
+use crate::say;
 
 const MILLISECOND: u64 = 1_000_000;
-
-/// Something that recurs.
-pub struct Beat {
-    period_ns: u64,
-    due_ns: u64,
-}
-
-impl Beat {
-    /// `None` for never.
-    fn every(period_ns: Option<u64>) -> Beat {
-        let period_ns = period_ns.unwrap_or(u64::MAX);
-        Beat { period_ns, due_ns: os::now_ns().saturating_add(period_ns) }
-    }
-
-    fn strikes(&mut self, now_ns: u64) -> bool {
-        let is_due = now_ns >= self.due_ns;
-        if is_due {
-            self.due_ns = next_beat(self.due_ns, self.period_ns, now_ns);
-        }
-        is_due
-    }
-}
 
 /// Why a pass ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,7 +91,7 @@ impl Recorder<'_> {
                 events.poll(None, &mut self.journal)?;
             }
             let glances = glance.strikes(now_ns);
-            if glances && !pids.is_empty() && !pids.iter().copied().any(tasks::is_running) {
+            if glances && !pids.is_empty() && !pids.iter().copied().any(procfs::is_running) {
                 return Ok(Ending::Finished);
             }
             let cut =

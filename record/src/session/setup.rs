@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
+use pmulog_format::cpu_list;
 use pmulog_format::meta::{Checkpoint, Meaning};
 
 use super::context::Context;
@@ -10,7 +11,6 @@ use super::crew::Crew;
 use super::journal::Journal;
 use super::layout::Layout;
 use super::opener::Opener;
-use super::os::{self, Affinity};
 use super::output::{Files, Output};
 use super::recorder::Recorder;
 use super::segments::Segments;
@@ -18,9 +18,9 @@ use super::signals::Signals;
 use super::triggers::Triggers;
 use super::upsets::{Clocks, Plugs};
 use super::workload::Surroundings;
-use super::{Options, probe, witness};
-use crate::host::cpu_list;
+use super::{Options, os, probe, witness};
 use crate::plan::{Plan, Target};
+use crate::sys::Affinity;
 
 /// Such as `pmulog-20270103T015200Z-3f2a.pmu`.
 pub fn fresh_name(recording: &str) -> String {

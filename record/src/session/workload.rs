@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::os::{self, Affinity};
+use super::os;
 use super::signals::{Signal, Signals};
+use crate::sys::{Affinity, check};
 
 /// What the recorder changes about itself, and the command gets back.
 pub struct Surroundings {
@@ -61,7 +62,7 @@ impl Workload {
             words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
         let ((mut held, gate), (failure, mut report)) = (io::pipe()?, io::pipe()?);
         // SAFETY: the child makes only system calls, with data prepared above, and never returns.
-        let pid = os::check(unsafe { libc::fork() }).context("cannot start the command")?;
+        let pid = check(unsafe { libc::fork() }).context("cannot start the command")?;
         if pid == 0 {
             drop(gate);
             let _ = surroundings.affinity.apply(0);

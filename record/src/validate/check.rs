@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::OwnedFd;
 
-use pmulog_format::catalog::CACHE_LEVELS;
+use pmulog_format::catalog::{CACHE_LEVELS, cache_level};
 use pmulog_format::meta::{Meaning, SelfTest};
 
 use crate::host::Host;
@@ -62,7 +62,7 @@ pub fn check<'a>(meaning: Meaning, rounds: u64, chains: &Chains<'a>) -> Option<C
 /// Hits and accesses come from the level's own chain, and misses from the next. The margins are
 /// wide, because prefetches, page walks and other cores add to most such events.
 fn cache_check<'a>(meaning: Meaning, rounds: u64, chains: &Chains<'a>) -> Option<Check<'a>> {
-    let level = CACHE_LEVELS.iter().position(|level| level.contains(&meaning))?;
+    let level = cache_level(meaning)? - 1;
     let [_, misses, _] = CACHE_LEVELS[level];
     let source = level + usize::from(meaning == misses);
     let work = Work::Loads(rounds, chains[source]?);

@@ -4,6 +4,7 @@ use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 use pmulog_format::catalog::CACHE_LEVELS;
+use pmulog_format::cpu_list;
 use pmulog_format::meta::Meaning;
 use serde::Serialize;
 
@@ -12,7 +13,7 @@ use super::latency::{self, Ladder, Latency};
 use crate::columns::columns;
 use crate::event::{Event, Inventory, syntax};
 use crate::host::pmu::{Kind, Pmu};
-use crate::host::{Host, NO_PMU, cpu_list};
+use crate::host::{Host, NO_PMU};
 use crate::sys::Place;
 
 const ROUNDS: u64 = 200_000;

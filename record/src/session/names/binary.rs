@@ -11,9 +11,9 @@ use pmulog_format::chunk::Mapping;
 use pmulog_format::symbols::SymbolTable;
 use rustc_hash::FxHashMap;
 
-use crate::session::os;
-use crate::session::output::Handle;
-use crate::session::tasks::{self, Region};
+use crate::session::handle::Handle;
+use crate::session::tasks::Region;
+use crate::session::{os, procfs};
 
 pub const VDSO: &str = "[vdso]";
 
@@ -175,7 +175,7 @@ impl Binary {
         if self.is_located() {
             return;
         }
-        let inner = tasks::status(pid, "NSpid");
+        let inner = procfs::status(pid, "NSpid");
         let inner = inner.as_deref().and_then(|pids| pids.split_whitespace().next_back());
         let path =
             inner.map_or(self.path.clone(), |it| format!("/proc/{pid}/root/tmp/perf-{it}.map"));

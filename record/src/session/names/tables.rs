@@ -125,6 +125,5 @@ impl Build {
 /// Where distributions install the symbols that they strip.
 fn debug_file(build_id: &[u8]) -> Option<File> {
     let (first, rest) = build_id.split_first()?;
-    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-    File::open(format!("/usr/lib/debug/.build-id/{first:02x}/{rest}.debug")).ok()
+    File::open(format!("/usr/lib/debug/.build-id/{first:02x}/{}.debug", hex::encode(rest))).ok()
 }

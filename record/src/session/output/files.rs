@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::place::{self, Handle, Place};
+use super::place::{self, Place};
+use crate::session::handle::Handle;
 use crate::session::{Options, os};
 
 /// Where the bytes go. Nothing there changes until the first write, so a recording that fails to

@@ -16,7 +16,6 @@ use anyhow::{Result, bail};
 use pmulog_format::meta::{Checkpoint, End};
 
 pub use files::Files;
-pub use place::Handle;
 pub use writer::Written;
 
 use super::Options;

@@ -3,38 +3,14 @@
 //! The path is walked one open descriptor at a time, so nothing can be swapped once it is checked.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{File, Metadata};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
+use crate::session::handle::Handle;
 use crate::session::os;
-
-/// A reference to a file that can neither block nor wake a device, as opening it could.
-pub struct Handle(File);
-
-impl Handle {
-    pub fn open(path: &Path, follow: bool) -> io::Result<Handle> {
-        let flags = libc::O_PATH | if follow { 0 } else { libc::O_NOFOLLOW };
-        File::options().read(true).custom_flags(flags).open(path).map(Handle)
-    }
-
-    /// Leads to this very file, whatever has become of its name.
-    pub fn path(&self) -> PathBuf {
-        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
-    }
-
-    pub fn metadata(&self) -> io::Result<Metadata> {
-        self.0.metadata()
-    }
-
-    pub fn is_on_procfs(&self) -> bool {
-        os::is_on_procfs(self.0.as_raw_fd())
-    }
-}
 
 /// A name in a directory, and what is there.
 pub struct Place {
@@ -74,7 +50,7 @@ pub fn find(path: &Path) -> Result<Place> {
             );
             links += 1;
             ensure!(links <= MOST_LINKS, "its symbolic links form a loop");
-            ahead.extend(steps(&os::link_target(occupant.0.as_raw_fd())?));
+            ahead.extend(steps(&occupant.link_target()?));
             continue;
         }
         if ahead.is_empty() {

@@ -9,8 +9,9 @@ use pmulog_format::meta::{Checkpoint, End, Note};
 
 use super::flight::Flight;
 use super::{Files, Message};
+use crate::say;
 use crate::session::names::Touched;
-use crate::session::{Options, os, say};
+use crate::session::{Options, os, procfs};
 
 #[derive(Default)]
 pub struct Written {
@@ -92,6 +93,6 @@ impl Writer {
 
 /// `getrusage` would include the peak of whichever program this process was before its exec.
 fn peak_bytes() -> Option<u64> {
-    let kibibytes = crate::session::tasks::status(std::process::id(), "VmHWM")?;
+    let kibibytes = procfs::status(std::process::id(), "VmHWM")?;
     Some(kibibytes.strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
 }

@@ -3,7 +3,6 @@
 //! A segment must stand alone, yet should not list every process of the machine. So a process is
 //! *announced*, with its threads and mappings, the first time that a segment mentions it.
 
-mod procfs;
 mod space;
 
 use std::sync::Arc;
@@ -11,11 +10,10 @@ use std::sync::Arc;
 use pmulog_format::chunk::{Detail, Mapping, Sideband};
 use rustc_hash::FxHashMap;
 
-pub use procfs::{is_running, mappings, processes, processes_in, status, threads};
 pub use space::{Region, Space};
 
 use super::names::{Binaries, Binary};
-use super::os;
+use super::{os, procfs};
 
 #[derive(Default)]
 pub struct Process {
@@ -166,7 +164,7 @@ impl Tasks {
         self.processes.shrink_to(2 * self.processes.len());
         self.binaries.forget_unused();
         if known - self.processes.len() >= CROWD {
-            super::os::release_free_memory();
+            os::release_free_memory();
         }
     }
 
