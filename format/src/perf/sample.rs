@@ -12,6 +12,8 @@ const KNOWN_SAMPLE_BITS: u64 = (bit::WEIGHT_STRUCT << 1) - 1;
 const KNOWN_READ_BITS: u64 = (read_format::LOST << 1) - 1;
 const BRANCH_HW_INDEX: u64 = 1 << 17;
 const BRANCH_COUNTERS: u64 = 1 << 19;
+/// What the kernel itself writes where the index is not known.
+const NO_HW_INDEX: u64 = u64::MAX;
 
 #[derive(Clone, Copy, Debug)]
 enum Part {
@@ -100,21 +102,39 @@ impl SampleDecoder {
     /// Appends a sample to `samples`, which an error leaves as they were.
     #[inline]
     pub fn decode(&self, record: &Record, samples: &mut Samples) -> Result<()> {
-        let mut input = Cursor::new(record.body());
-        let words = input.words(self.opening_words)?;
-        for &(position, field) in &self.opening {
-            samples[field].push(u64::from_le_bytes(words[position]));
-        }
+        let input = self.opening(record, samples)?;
         if !self.rest.is_empty() {
-            let mut row = Row { input, samples, wanted: self.wanted };
-            let decoded = self.rest.iter().try_for_each(|&part| row.part(part, &self.attr));
-            decoded.inspect_err(|_| samples.drop_partial_row())?;
+            let row = Row { input, samples, wanted: self.wanted, may_lack_stack: false };
+            if row.parts(&self.rest, &self.attr).is_err() {
+                self.decode_without_stack(record, samples)?;
+            }
         }
         if self.wanted.has(Field::Misc) {
             samples[Field::Misc].push(record.misc.into());
         }
         samples.rows += 1;
         Ok(())
+    }
+
+    /// Where its driver gives no branch stack, the kernel writes a count of 0 and leaves out the
+    /// hardware index. Only the sample's length tells that from an empty stack.
+    #[cold]
+    fn decode_without_stack(&self, record: &Record, samples: &mut Samples) -> Result<()> {
+        samples.drop_partial_row();
+        let input = self.opening(record, samples)?;
+        let row = Row { input, samples, wanted: self.wanted, may_lack_stack: true };
+        row.parts(&self.rest, &self.attr).inspect_err(|_| samples.drop_partial_row())
+    }
+
+    /// Appends the single words that open a sample, and returns what follows them.
+    #[inline]
+    fn opening<'a>(&self, record: &Record<'a>, samples: &mut Samples) -> Result<Cursor<'a>> {
+        let mut input = Cursor::new(record.body());
+        let words = input.words(self.opening_words)?;
+        for &(position, field) in &self.opening {
+            samples[field].push(u64::from_le_bytes(words[position]));
+        }
+        Ok(input)
     }
 
     /// Appends the samples that `bytes` begins with, up to a record of another kind or one that is
@@ -172,9 +192,15 @@ struct Row<'a, 'b> {
     input: Cursor<'a>,
     samples: &'b mut Samples,
     wanted: Fields,
+    may_lack_stack: bool,
 }
 
 impl Row<'_, '_> {
+    #[inline]
+    fn parts(mut self, parts: &[Part], attr: &Attr) -> Result<()> {
+        parts.iter().try_for_each(|&part| self.part(part, attr))
+    }
+
     #[inline]
     fn put(&mut self, field: Field, value: u64) {
         if self.wanted.has(field) {
@@ -263,7 +289,9 @@ impl Row<'_, '_> {
     fn branches(&mut self, branch_sample_type: u64) -> Result<()> {
         let count = self.word(Field::BranchCount)?;
         if branch_sample_type & BRANCH_HW_INDEX != 0 {
-            self.word(Field::BranchHwIndex)?;
+            let lacks_stack = self.may_lack_stack && count == 0;
+            let index = if lacks_stack { NO_HW_INDEX } else { self.input.u64()? };
+            self.put(Field::BranchHwIndex, index);
         }
         let entries = self.input.words(count.saturating_mul(3))?.as_chunks::<3>().0;
         self.extend(Field::BranchFrom, entries.iter().map(|entry| &entry[0]));

@@ -207,6 +207,22 @@ proptest! {
 }
 
 #[test]
+fn a_sample_without_a_branch_stack_lacks_its_hardware_index_too() {
+    let attr =
+        Attr { sample_type: 1 | 1 << 11 | 1 << 14, branch_sample_type: 1 << 17, ..Attr::default() };
+    // An ip, a count of 0, the index of an empty stack if there is a stack, and a weight.
+    let words = [40 << 48 | 9, 0xa, 0, 7, 100, 32 << 48 | 9, 0xb, 0, 200u64];
+    let (decoder, mut samples) =
+        (SampleDecoder::new(&attr, Fields::ALL).unwrap(), Samples::default());
+    decoder.decode_run(words.map(u64::to_le_bytes).as_flattened(), &mut samples).unwrap();
+    let columns = [Field::Ip, Field::BranchCount, Field::BranchHwIndex, Field::Weight];
+    assert_eq!(
+        columns.map(|it| samples[it].clone()),
+        [[0xa, 0xb], [0, 0], [7, u64::MAX], [100, 200]]
+    );
+}
+
+#[test]
 fn a_weight_is_one_number_or_three() {
     let weights =
         |bit: u32| Attr { sample_type: 1 << bit, ..Attr::default() }.weights(0x0003_0002_0000_0001);
