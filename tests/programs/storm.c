@@ -1,12 +1,14 @@
 // storm COUNT
 // Runs COUNT short processes in turn. Number N is named N, and touches the Nth 64 KiB of ARENA.
-// Every tenth one calls exec first.
+// Every tenth one calls exec first. It pauses often until the process $RECORDER, if any, sleeps.
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "pace.h"
 
 #define ARENA 0x2000000000ul
 
@@ -20,6 +22,7 @@ static void be_child(const char *number) {
 int main(int argc, char **argv) {
     if (argc > 2) be_child(argv[2]);
     for (long child = 0; child < atol(argv[1]); child++) {
+        if (child % 100 == 0 && getenv("RECORDER")) wait_until_asleep(getenv("RECORDER"));
         char number[24];
         snprintf(number, sizeof number, "%ld", child);
         if (fork() == 0) {

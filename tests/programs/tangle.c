@@ -1,10 +1,10 @@
 // tangle PID FAULTS
 // Takes FAULTS page faults at ARENA, each at the end of a long random call chain, which no recorder
 // can compress. It pauses often until the recorder PID sleeps, so that no ring overflows.
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
+
+#include "pace.h"
 
 #define ARENA ((char *)0x2000000000ul)
 #define STEP(n) case n: descend(depth - 1); __asm__ volatile("# " #n); break;
@@ -19,20 +19,10 @@ static void descend(int depth) {
     else switch (state >> 58) { SIXTEEN(0) SIXTEEN(16) SIXTEEN(32) SIXTEEN(48) }
 }
 
-static int is_running(const char *pid) {
-    char path[64], status = 0;
-    snprintf(path, sizeof path, "/proc/%s/stat", pid);
-    FILE *file = fopen(path, "r");
-    if (!file) return 0;
-    int found = fscanf(file, "%*d %*s %c", &status);
-    fclose(file);
-    return found == 1 && status != 'S';
-}
-
 int main(int argc, char **argv) {
     mmap(ARENA, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     for (long done = 0; done < atol(argv[2]); done++) {
-        while (done % 200 == 0 && is_running(argv[1])) usleep(1000);
+        if (done % 200 == 0) wait_until_asleep(argv[1]);
         descend(120);
         madvise(ARENA, 1, MADV_DONTNEED);
     }

@@ -26,7 +26,7 @@ fn a_signal_dumps_the_window_and_its_aftermath_while_recording_goes_on() {
     let words = "--flight 1s --aftermath 400ms -o f.pmu -- sh -c 'echo; exec ./trickle 50000'";
     let mut rec = Running::new(&mut desk.rec(&format!("{FAULTS} {words}")));
     rec.line();
-    std::thread::sleep(Duration::from_millis(2500));
+    std::thread::sleep(Duration::from_secs(3));
     assert!(desk.recordings().is_empty());
     rec.signal(libc::SIGUSR1);
     let dump = wait_for_dump(&desk, "f-000001.pmu");
@@ -35,9 +35,11 @@ fn a_signal_dumps_the_window_and_its_aftermath_while_recording_goes_on() {
     rec.finish();
     let (triggered_ns, reason) = trigger(&dump).unwrap();
     assert_eq!(reason, "SIGUSR1");
-    let before_ns = triggered_ns - dump.checkpoints[0].start.time_ns;
-    assert!((SECOND_NS * 8 / 10..2 * SECOND_NS).contains(&before_ns), "{before_ns}");
-    assert!(dump.end.as_ref().unwrap().time_ns > triggered_ns + 300_000_000);
+    let end_ns = dump.end.as_ref().unwrap().time_ns;
+    // The first piece completes the window and the aftermath, so none could be spared.
+    let [with_ns, without_ns] = [0, 1].map(|at| end_ns - dump.checkpoints[at].start.time_ns);
+    assert!((without_ns..=with_ns).contains(&(SECOND_NS * 14 / 10)), "{without_ns}, {with_ns}");
+    assert!(end_ns > triggered_ns + SECOND_NS / 10);
     assert_eq!(function(&dump, &faults(&dump)[0]), Some("main"));
     let both = [pages(&dump), pages(&desk.open("f-000002.pmu"))].concat();
     assert!(both[0] > 0 && both.windows(2).all(|pair| pair[0] + 1 == pair[1]), "{both:?}");

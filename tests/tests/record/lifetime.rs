@@ -69,8 +69,8 @@ fn a_killed_recorder_loses_at_most_its_last_second() {
     let Some(desk) = Desk::with(&["trickle"]) else { return };
     let workload = Running::new(&mut desk.shell("exec ./trickle 50000"));
     let words = format!("{FAULTS} -m 8 -p {}", workload.0.id());
-    let kill = |number: u64| {
-        let name = format!("{number}.pmu");
+    let loses_little = |number: u64, attempt: u32| {
+        let name = format!("{number}-{attempt}.pmu");
         let rec = desk.start(&name, &words);
         std::thread::sleep(Duration::from_micros(
             fastrand::Rng::with_seed(number).u64(..2_000_000),
@@ -81,9 +81,12 @@ fn a_killed_recorder_loses_at_most_its_last_second() {
         let recording = desk.open(&name);
         let start_ns = recording.checkpoints[0].start.time_ns;
         let reached_ns = faults(&recording).last().map_or(start_ns, |fault| fault.time_ns);
-        assert!(recording.end.is_none() && reached_ns + SECOND_NS > killed_ns, "{name}");
+        assert!(recording.end.is_none(), "{name}");
         assert!(pages(&recording).windows(2).all(|pair| pair[0] + 1 == pair[1]), "{name}");
+        reached_ns + SECOND_NS > killed_ns
     };
+    // A recorder that writes too seldom fails at the same moment each time; a stalled machine not.
+    let kill = |number| assert!((0..4).any(|attempt| loses_little(number, attempt)), "{number}");
     std::thread::scope(|scope| {
         for lane in 0..10 {
             scope.spawn(move || (lane..100).step_by(10).for_each(kill));

@@ -56,7 +56,7 @@ fn a_stream_holds_the_recording_and_nothing_of_the_commands_output() {
 #[test]
 fn a_closed_pipe_is_an_error_that_spares_the_command() {
     let Some(desk) = Desk::with(&["trickle"]) else { return };
-    let script = format!("($REC {FAULTS} -o - -- ./trickle 300 || echo status $? >&2) | head -c 1");
+    let script = format!("($REC {FAULTS} -o - -- ./trickle 600 || echo status $? >&2) | head -c 1");
     let errors = desk.shell(&script).fails(0);
     assert_says(&errors, "cannot write standard output: Broken pipe");
     assert!(errors.contains("done\n") && errors.ends_with("status 1\n"), "{errors}");
@@ -65,7 +65,7 @@ fn a_closed_pipe_is_an_error_that_spares_the_command() {
 #[test]
 fn a_file_that_cannot_grow_is_an_error_and_stays_readable() {
     let Some(desk) = Desk::with(&["trickle", "faults"]) else { return };
-    let script = "./trickle 200; ./faults 50000; echo unharmed";
+    let script = "./trickle 600; ./faults 50000; echo unharmed";
     let limited = format!("prlimit --fsize=30000 $REC {FAULTS} -o a.pmu -- sh -c '{script}'");
     let output = desk.shell(&limited).exits(1);
     assert_says(&String::from_utf8_lossy(&output.stderr), "cannot write a.pmu: File too large");

@@ -8,8 +8,9 @@ use crate::resolve::{faults, function, pages};
 #[test]
 fn each_file_stands_alone_and_together_they_hold_everything_once() {
     let Some(desk) = Desk::with(&["trickle"]) else { return };
-    let words = "--counters page-faults -I 20 --rotate-every 150ms -o set.pmu -- ./trickle 200";
-    desk.rec(&format!("{FAULTS} {words}")).succeeds();
+    let words = "--counters page-faults -I 20 --rotate-every 150ms -o set.pmu";
+    let script = "./trickle 200; until [ -e set-000004.pmu ]; do sleep 0.1; done";
+    desk.rec(&format!("{FAULTS} {words} -- sh -c '{script}'")).succeeds();
     let files: Vec<Recording> = desk.recordings().iter().map(|name| desk.open(name)).collect();
     assert!(files.len() >= 4 && desk.recordings()[1] == "set-000002.pmu");
     assert_eq!(files.iter().flat_map(pages).collect::<Vec<_>>(), (0..200).collect::<Vec<_>>());

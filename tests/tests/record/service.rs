@@ -24,10 +24,11 @@ fn its_command_records_and_names_everything_with_its_capabilities_alone() {
     }
     desk.shell("chmod 755 .; chmod 700 gaps; mkdir state; chown 65534 state; cp $REC rec")
         .succeeds();
-    let _roots_own = Running::new(&mut desk.shell("exec ./gaps 20000"));
+    let _roots_own = Running::new(&mut desk.shell("exec ./gaps 200000"));
     let command = setting("ExecStart").replace("/usr/local/bin/", "./");
     let environment = format!("export {} STATE_DIRECTORY=state", setting("Environment"));
-    desk.shell(&format!("{environment}; {unprivileged} {command} -F 999 -g --duration 300ms"))
+    let in_kernel = "dd if=/dev/zero of=/dev/null bs=1M count=10000";
+    desk.shell(&format!("{environment}; {unprivileged} {command} -F 999 -g -a -- {in_kernel}"))
         .succeeds();
     let recording = desk.open(desk.shell("ls state/*-000001.pmu").succeeds().trim());
     assert_eq!(recording.checkpoints[0].target, "all CPUs");
