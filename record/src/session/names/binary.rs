@@ -17,7 +17,7 @@ use crate::session::{os, procfs};
 
 pub const VDSO: &str = "[vdso]";
 
-/// File times come from a clock that only moves at each tick.
+/// File times come from a clock that only moves at each tick, and lags by up to two.
 const TICK_NS: u64 = 20_000_000;
 
 /// How many more files may be held open. The rest are opened by name when their turn comes.
@@ -47,6 +47,8 @@ struct Located {
     path: PathBuf,
     build_id: Vec<u8>,
     version: Version,
+    /// Mappings from before this time may be of an earlier file with the same path and inode.
+    since_ns: u64,
 }
 
 /// Changes when a file is written to.
@@ -65,7 +67,7 @@ impl Version {
         let modified_ns = time_ns(file.mtime(), file.mtime_nsec());
         // Unlinking also moves the time of change, and leaves the content alone.
         let changed_ns =
-            if file.nlink() == 0 { 0 } else { time_ns(file.ctime(), file.ctime_nsec()) };
+            if file.nlink() == 0 { modified_ns } else { time_ns(file.ctime(), file.ctime_nsec()) };
         Version { inode: file.ino(), bytes: file.len(), modified_ns, changed_ns }
     }
 
@@ -73,10 +75,14 @@ impl Version {
         (self.inode, self.bytes, self.modified_ns) == (other.inode, other.bytes, other.modified_ns)
     }
 
-    /// Whether it changed after a moment of the recording.
+    /// Whether it is stamped as changed after a moment of the recording. A stamp can be early.
     fn is_newer_than(&self, time_ns: u64) -> bool {
         let now = os::instant();
         self.changed_ns > i128::from(now.wall_ns) - i128::from(now.time_ns) + i128::from(time_ns)
+    }
+
+    fn may_be_newer_than(&self, time_ns: u64) -> bool {
+        self.is_newer_than(time_ns.saturating_sub(TICK_NS))
     }
 }
 
@@ -89,6 +95,8 @@ pub struct Binary {
     /// From the kernel, if it found one.
     given_build_id: Vec<u8>,
     wants_names: bool,
+    /// When it was first mapped; 0 if that was before the recording.
+    first_ns: u64,
     located: OnceLock<Located>,
     attempts: AtomicU32,
 }
@@ -96,6 +104,17 @@ pub struct Binary {
 impl Binary {
     pub fn build_id(&self) -> &[u8] {
         self.located.get().map_or(&self.given_build_id, |located| &located.build_id)
+    }
+
+    /// That of the file in a mapping from this time.
+    pub fn build_id_at(&self, mapped_ns: u64) -> &[u8] {
+        let is_earlier = self.located.get().is_some_and(|located| mapped_ns < located.since_ns);
+        if is_earlier { &[] } else { self.build_id() }
+    }
+
+    /// Whether more than one file may have been mapped under its path and inode.
+    pub fn was_overwritten(&self) -> bool {
+        self.located.get().is_some_and(|located| located.since_ns > 0 || self.open().is_err())
     }
 
     pub fn is_file(&self) -> bool {
@@ -138,32 +157,40 @@ impl Binary {
         }
         // The kernel's own links lead to what is mapped now, whatever has been done to its name.
         let candidates = [
-            (format!("/proc/{pid}/root{}", self.path), region.since_ns),
-            (format!("/proc/{pid}/map_files/{:x}-{:x}", region.start, region.end), 0),
-            (format!("/proc/{pid}/exe"), 0),
-            (self.path.clone(), region.since_ns),
+            (format!("/proc/{pid}/root{}", self.path), false),
+            (format!("/proc/{pid}/map_files/{:x}-{:x}", region.start, region.end), true),
+            (format!("/proc/{pid}/exe"), true),
+            (self.path.clone(), false),
         ];
-        if let Some(found) = candidates.iter().find_map(|(path, at_ns)| self.examine(path, *at_ns))
-        {
+        let examine =
+            |(path, is_in_use): &(String, bool)| self.examine(path, region.since_ns, *is_in_use);
+        if let Some(found) = candidates.iter().find_map(examine) {
             let _ = self.located.set(found);
         }
     }
 
-    /// `mapped_ns` is 0 for a file that is known to be in use, and so cannot have been replaced.
-    fn examine(&self, path: &str, mapped_ns: u64) -> Option<Located> {
+    /// Without the kernel's build id, the inode is not proof enough: a file can be overwritten,
+    /// and a new one can get the inode of a deleted one. It must also be older than the mapping.
+    fn examine(&self, path: &str, mapped_ns: u64, is_in_use: bool) -> Option<Located> {
         let (handle, version) = regular_file(path.as_ref(), true)?;
-        // A new file can get the inode of a deleted one.
-        let is_same_inode =
-            version.inode == self.inode && (mapped_ns == 0 || !version.is_newer_than(mapped_ns));
-        if self.given_build_id.is_empty() && !is_same_inode {
+        let has_proof = !self.given_build_id.is_empty();
+        // A program that is run as soon as it is built gets the benefit of the doubt while it runs.
+        let is_newer = match is_in_use {
+            true => version.is_newer_than(mapped_ns),
+            false => version.may_be_newer_than(mapped_ns),
+        };
+        if !has_proof && (version.inode != self.inode || mapped_ns > 0 && is_newer) {
             return None;
         }
         let build_id = SymbolTable::outline_elf(File::open(handle.path()).ok()?).ok()?.build_id;
-        if !self.given_build_id.is_empty() && self.given_build_id != build_id {
+        if has_proof && self.given_build_id != build_id {
             return None;
         }
         let held = self.wants_names.then(|| Held::new(handle)).flatten();
-        Some(Located { held, path: self.path.clone().into(), build_id, version })
+        let has_earlier = (1..mapped_ns).contains(&self.first_ns) && !has_proof;
+        let since_ns =
+            if has_earlier && version.may_be_newer_than(self.first_ns) { mapped_ns } else { 0 };
+        Some(Located { held, path: self.path.clone().into(), build_id, version, since_ns })
     }
 
     pub fn jit(pid: u32) -> Binary {
@@ -181,10 +208,16 @@ impl Binary {
             inner.map_or(self.path.clone(), |it| format!("/proc/{pid}/root/tmp/perf-{it}.map"));
         // An older list is that of an earlier process with the same pid.
         if let Some((handle, version)) = regular_file(path.as_ref(), false)
-            && version.is_newer_than(began_ns.saturating_sub(TICK_NS))
+            && version.may_be_newer_than(began_ns)
         {
             let (held, path) = (Held::new(handle), path.into());
-            let _ = self.located.set(Located { held, path, build_id: Vec::new(), version });
+            let _ = self.located.set(Located {
+                held,
+                path,
+                build_id: Vec::new(),
+                version,
+                since_ns: 0,
+            });
         }
     }
 
@@ -218,7 +251,7 @@ impl Binaries {
         Binaries { known: FxHashMap::default(), wants_names }
     }
 
-    pub fn of(&mut self, map: &Mapping) -> Arc<Binary> {
+    pub fn of(&mut self, map: &Mapping, mapped_ns: u64) -> Arc<Binary> {
         let path = match map.path.strip_suffix(" (deleted)").unwrap_or(&map.path) {
             // A 32-bit process has another vDSO than ours.
             VDSO if map.start >> 32 == 0 => "[vdso32]",
@@ -231,6 +264,7 @@ impl Binaries {
                 inode: map.inode,
                 given_build_id: map.build_id.clone(),
                 wants_names: self.wants_names,
+                first_ns: mapped_ns,
                 ..Binary::default()
             });
             *slot = Arc::downgrade(&binary);

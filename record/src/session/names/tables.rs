@@ -65,7 +65,7 @@ impl Build {
         } else if binary.may_be_jit() && !binary.is_located() {
             return None;
         } else if binary.build_id().is_empty()
-            && self.copies.iter().any(|copy| copy.is_located() && copy.open().is_err())
+            && self.copies.iter().any(|copy| copy.was_overwritten())
         {
             // Without a build id, a reader could not tell this file from the one that it overwrote.
             Err(anyhow::anyhow!("it was overwritten, or is gone"))

@@ -211,7 +211,7 @@ impl Process {
 fn region(binaries: &mut Binaries, map: &Mapping, since_ns: u64) -> Region {
     let Mapping { start, offset, executable, .. } = *map;
     let end = start.saturating_add(map.length);
-    Region { start, end, offset, executable, since_ns, binary: binaries.of(map) }
+    Region { start, end, offset, executable, since_ns, binary: binaries.of(map, since_ns) }
 }
 
 #[cfg(test)]

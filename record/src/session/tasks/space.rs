@@ -26,7 +26,7 @@ impl Region {
             executable: self.executable,
             inode: self.binary.inode,
             path: self.binary.path.clone(),
-            build_id: self.binary.build_id().to_vec(),
+            build_id: self.binary.build_id_at(self.since_ns).to_vec(),
         }
     }
 }
@@ -103,7 +103,8 @@ mod tests {
     fn a_new_region_cuts_a_hole_and_the_old_one_lingers_until_forgotten() {
         let (mut binaries, mut space) = (Binaries::new(false), Space::default());
         for (since_ns, path, start, end) in [(1, "/a", 100, 400), (2, "/b", 200, 300)] {
-            let binary = binaries.of(&Mapping { path: path.into(), ..Mapping::default() });
+            let binary =
+                binaries.of(&Mapping { path: path.into(), ..Mapping::default() }, since_ns);
             space.insert(Region { start, end, offset: 0, executable: true, since_ns, binary });
         }
         let pieces: Vec<_> = space.current().map(|it| (it.start, it.end, it.offset)).collect();
