@@ -6,6 +6,7 @@ use std::process::Command;
 use pmulog_format::chunk::{Detail, Field, Fields, PageNode, Reads, Samples, Sideband, Stall};
 use pmulog_format::frame::{Kind, Piece, Pieces};
 use pmulog_format::meta::{Checkpoint, End, Note, Role};
+use pmulog_format::perf::Attr;
 use pmulog_format::symbols::SymbolTable;
 
 use crate::{Run, repository};
@@ -136,6 +137,10 @@ impl Recording {
         let pairs = readings.iter().zip(readings.iter().skip(1));
         let pairs = pairs.filter(|(a, b)| (a.cpu, a.series) == (b.cpu, b.series));
         pairs.map(|(a, b)| b.value.checked_sub(a.value).expect("a total fell")).sum()
+    }
+
+    pub fn asks_for_build_ids(&self) -> bool {
+        self.checkpoints[0].events.iter().any(|it| Attr::parse(&it.attr).has(Attr::BUILD_ID))
     }
 
     /// The stored names of the binaries whose paths end like this.

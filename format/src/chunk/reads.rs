@@ -15,7 +15,7 @@ pub struct Reads {
     pub time_ns: Vec<u64>,
     /// `None` for the counters of tasks, summed over wherever they ran.
     pub cpu: Vec<Option<u32>>,
-    /// Changes when the totals start afresh, as when a CPU comes back online.
+    /// Changes where the totals do not continue, as when a CPU comes back online.
     pub series: Vec<u64>,
     /// Equal to `running_ns` for values that are never multiplexed.
     pub enabled_ns: Vec<u64>,

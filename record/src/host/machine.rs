@@ -38,6 +38,19 @@ impl Root {
         self.number(format!("proc/sys/kernel/{name}"))
     }
 
+    /// The numbers that its release begins with, such as `[6, 12, 9]`.
+    pub fn kernel_version(&self) -> Option<Vec<u32>> {
+        let release = self.text("proc/sys/kernel/osrelease")?;
+        let numbers: Vec<u32> = release.split(['.', '-']).map_while(|it| it.parse().ok()).collect();
+        (!numbers.is_empty()).then_some(numbers)
+    }
+
+    /// In samples a second.
+    pub fn max_sample_rate(&self) -> u64 {
+        const KERNEL_DEFAULT: i64 = 100_000;
+        self.sysctl("perf_event_max_sample_rate").unwrap_or(KERNEL_DEFAULT).max(1) as u64
+    }
+
     /// One CPU's part of `/proc/cpuinfo`. The whole is slow to produce on a large machine.
     fn first_cpuinfo(&self) -> String {
         let Ok(file) = std::fs::File::open(self.path("proc/cpuinfo")) else { return String::new() };

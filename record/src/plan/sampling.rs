@@ -13,7 +13,6 @@ use crate::host::pmu::Kind;
 const NS_PER_SECOND: u64 = 1_000_000_000;
 /// The kernel's timers silently stretch a shorter period to this.
 const SHORTEST_CLOCK_PERIOD_NS: u64 = 10_000;
-const KERNEL_DEFAULT_MAX_RATE: i64 = 100_000;
 /// IBS ignores the low four bits of a period.
 const IBS_PERIOD_STEP: u64 = 16;
 /// Turns a rate into a period of cycles where sysfs gives no clock speed.
@@ -131,8 +130,7 @@ impl Planner<'_> {
         let is_clock = event.meaning == Some(Meaning::CpuClock);
         match rate {
             Rate::Hertz(asked) => {
-                let limit = self.inventory.host.root.sysctl("perf_event_max_sample_rate");
-                let hertz = asked.min(limit.unwrap_or(KERNEL_DEFAULT_MAX_RATE).max(1) as u64);
+                let hertz = asked.min(self.inventory.host.root.max_sample_rate());
                 if hertz < asked && asked != MAX_FREQUENCY {
                     self.remark(format!(
                         "sampling at {hertz} Hz, the limit in kernel.perf_event_max_sample_rate"

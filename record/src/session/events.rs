@@ -24,7 +24,6 @@ struct Absence<'a> {
 pub struct Events<'a> {
     opened: Vec<Opened<'a>>,
     absent: BTreeMap<u32, Absence<'a>>,
-    series: u64,
     descriptors: Vec<libc::pollfd>,
 }
 
@@ -121,9 +120,8 @@ impl<'a> Events<'a> {
                 continue;
             };
             journal.note(&absence.note(cpu, os::now_ns()))?;
-            self.series += 1;
             for mut opened in reopened {
-                opened.start(self.series, journal)?;
+                opened.start(os::now_ns(), journal)?;
                 self.opened.push(opened);
             }
             journal.tasks.doubt_since(absence.since_ns);

@@ -4,7 +4,7 @@ use perf_event_open_sys::bindings::perf_event_attr;
 use pmulog_format::meta::{self, Meaning, Role, Scope};
 use pmulog_format::perf::{Attr, read_format, sample_type as bit};
 
-use super::{Options, os};
+use super::{Options, os, procfs};
 use crate::plan::{Group, Plan, PlannedEvent, Reading, Target};
 use crate::sys::{COUNT_FORMAT, Place, dummy};
 
@@ -24,6 +24,8 @@ pub struct Member {
     /// Each event has rings of its own: samples need no id, and a loss has only one owner.
     pub ring: Option<(Content, usize)>,
     pub is_counted: bool,
+    /// It writes a record every `attr.sample_period` nanoseconds.
+    pub is_timer: bool,
 }
 
 pub struct GroupLayout {
@@ -32,6 +34,8 @@ pub struct GroupLayout {
     pub cpus: Vec<u32>,
     pub pass: u32,
     pub members: Vec<Member>,
+    /// Its counters stop, and its times run on, while its timer is throttled.
+    pub stops_with_timer: bool,
 }
 
 impl GroupLayout {
@@ -101,6 +105,8 @@ impl Layout {
                 attr,
                 ring: content.map(|content| (content, bytes(content))),
                 is_counted: matches!(description.role, Role::Counted | Role::Gauge),
+                is_timer: content == Some(Content::Ticks)
+                    || content.is_some() && description.meaning == Some(Meaning::CpuClock),
             });
             self.events.push(meta::Event {
                 attr: os::attr_bytes(&attr),
@@ -112,7 +118,11 @@ impl Layout {
             });
         }
         let Group { scope, pass, .. } = *group;
-        self.groups.push(GroupLayout { number, scope, cpus: group.cpus.clone(), pass, members });
+        // Linux 6.16 began to throttle whole groups.
+        let stops_with_timer = group.reading == Reading::Ticked
+            && plan.host.root.kernel_version() >= Some(vec![6, 16]);
+        let cpus = group.cpus.clone();
+        self.groups.push(GroupLayout { number, scope, cpus, pass, members, stops_with_timer });
     }
 
     /// Adds a group of values that do not come from `perf_event_open`, and returns its number.
@@ -187,9 +197,10 @@ fn sideband_carrier(plan: &Plan, served: &[&Group], with_data: bool) -> Group {
     let on_cpus = served.iter().any(|group| group.scope == Scope::Cpus);
     let scope = if on_cpus { Scope::Cpus } else { served[0].scope };
     // Some kernels then also flag other sessions' records as having build ids, which crashes
-    // perf. So only our own command's come from the kernel, and the rest from their files.
+    // perf. So only those of a command that is ours alone come from the kernel.
     let is_ours = scope == Scope::Tasks && plan.target == Target::Command;
-    attr.set_build_id((is_ours && plan.host.features().build_id).into());
+    let asks = is_ours && plan.host.features().build_id && !procfs::descends_from_a_profiler();
+    attr.set_build_id(asks.into());
     // A task may map a file on one CPU and be sampled on another.
     let others = plan.machine.cpus.iter().filter(|cpu| !cpu.isolated).map(|cpu| cpu.cpu);
     let mut cpus: Vec<u32> = served.iter().flat_map(|it| it.cpus.clone()).chain(others).collect();

@@ -24,6 +24,7 @@ pub mod probe;
 mod procfs;
 mod recorder;
 mod ring;
+mod rouser;
 mod segments;
 mod setup;
 mod signals;
@@ -48,9 +49,10 @@ use crate::plan::{Plan, Target};
 use crate::say;
 use events::Events;
 use journal::Tally;
-use layout::{Content, GroupLayout, Layout};
+use layout::{Content, Layout};
 use output::{Files, Written};
 use recorder::{Ending, Recorder};
+use rouser::Rouser;
 use signals::Signals;
 use workload::{NotStarted, Surroundings, Workload};
 
@@ -87,9 +89,8 @@ impl Session<'_> {
     ) -> Result<Ending> {
         let last_pass = layout.groups.iter().map(|group| group.pass).max().unwrap_or(0);
         for pass in 0..=last_pass {
-            let groups: Vec<_> = layout.groups.iter().filter(|group| group.pass == pass).collect();
             let held = (!command.is_empty()).then(|| Workload::fork(command, surroundings));
-            let ending = self.pass(&groups, held.transpose()?)?;
+            let ending = self.pass(layout, pass, held.transpose()?)?;
             if ending != Ending::Finished {
                 return Ok(ending);
             }
@@ -97,14 +98,15 @@ impl Session<'_> {
         Ok(Ending::Finished)
     }
 
-    fn pass(&mut self, groups: &[&GroupLayout], held: Option<Workload>) -> Result<Ending> {
+    fn pass(&mut self, layout: &Layout, pass: u32, held: Option<Workload>) -> Result<Ending> {
+        let groups: Vec<_> = layout.groups.iter().filter(|group| group.pass == pass).collect();
         let watched = match &self.plan.target {
             Target::Processes(pids) => &pids[..],
             _ => &[],
         };
         let child = held.as_ref().filter(|_| self.plan.target == Target::Command);
         let pids: Vec<u32> = watched.iter().copied().chain(child.map(|child| child.pid)).collect();
-        let (opened, has_every_thread) = self.recorder.opener.open(groups, &pids)?;
+        let (opened, has_every_thread) = self.recorder.opener.open(&groups, &pids)?;
         let (mut events, journal) = (Events::new(opened), &mut self.recorder.journal);
         if !has_every_thread {
             let text = "Threads kept starting while rec attached, and a few may not be recorded";
@@ -124,6 +126,7 @@ impl Session<'_> {
         let is_first = !self.has_begun;
         if is_first {
             setup::begin(&mut self.recorder, self.plan, self.options)?;
+            self.recorder.rouser = Rouser::new(&self.plan.host.root, layout, self.options.witness);
         }
         events.start(false, &mut self.recorder.journal)?;
         if let Some(mut workload) = held {

@@ -40,7 +40,11 @@ pub struct Opened<'a> {
     /// For each task, or just once, a descriptor for each member.
     copies: Vec<Vec<File>>,
     pub taps: Vec<Tap>,
+    /// 0 at first, and then the time at which the latest series began.
     series: u64,
+    /// Its counters are stopped now, and were at some moment since the latest row.
+    is_throttled: bool,
+    was_throttled: bool,
     /// The time of the latest row.
     pub read_ns: u64,
     is_dead: bool,
@@ -60,7 +64,19 @@ impl<'a> Opened<'a> {
     pub fn new(group: &'a GroupLayout, cpu: Option<u32>, copies: Vec<Vec<File>>) -> Opened<'a> {
         let bytes = vec![0; 8 * (3 + 2 * group.members.len())];
         let (taps, values) = Default::default();
-        Opened { group, cpu, copies, taps, series: 0, read_ns: 0, is_dead: false, values, bytes }
+        Opened {
+            group,
+            cpu,
+            copies,
+            taps,
+            series: 0,
+            is_throttled: false,
+            was_throttled: false,
+            read_ns: 0,
+            is_dead: false,
+            values,
+            bytes,
+        }
     }
 
     /// `size` turns the size that a ring should have into the one to try.
@@ -121,6 +137,10 @@ impl<'a> Opened<'a> {
         let counted = self.group.members.iter().zip(values).filter(|(it, _)| it.is_counted);
         self.values.clear();
         self.values.extend(counted.map(|(_, value)| value));
+        if std::mem::replace(&mut self.was_throttled, self.is_throttled) {
+            self.note_unwatched(time_ns, "the kernel throttled the counters", journal)?;
+            self.series = time_ns;
+        }
         self.read_ns = time_ns;
         if self.values.is_empty() {
             return Ok(());
@@ -224,10 +244,17 @@ impl<'a> Opened<'a> {
         for member in &self.group.members {
             let place = self.cpu.map_or(String::new(), |cpu| format!(" on CPU {cpu}"));
             say(format_args!("{} stopped early{place}: {CAUSE}", member.name));
-            let (start_ns, cpu, event) = (self.read_ns, self.cpu, Some(member.event));
-            journal.note(&Note::Unwatched { start_ns, end_ns, cpu, event, cause: CAUSE.into() })?;
         }
-        Ok(())
+        self.note_unwatched(end_ns, CAUSE, journal)
+    }
+
+    /// From the latest row on, for each member but the timer of its reads.
+    fn note_unwatched(&self, end_ns: u64, cause: &str, journal: &mut Journal) -> Result<()> {
+        let timers = usize::from(self.group.carries(Content::Ticks));
+        self.group.members[timers..].iter().try_for_each(|member| {
+            let (start_ns, cpu, event) = (self.read_ns, self.cpu, Some(member.event));
+            journal.note(&Note::Unwatched { start_ns, end_ns, cpu, event, cause: cause.into() })
+        })
     }
 
     /// Drains the taps that have a `head`: either those of sideband, or the others.
@@ -257,7 +284,10 @@ impl<'a> Opened<'a> {
                             tap.lost_so_far += if cause == LossCause::Ring { count } else { 0 };
                             journal.add_loss(decoded.time_ns, self.cpu, event, cause, count);
                         }
-                        _ => journal.add_record(Sideband { cpu: self.cpu, ..decoded }),
+                        _ => {
+                            self.follow_throttling(&decoded.detail);
+                            journal.add_record(Sideband { cpu: self.cpu, ..decoded });
+                        }
                     }
                 }
             })?;
@@ -268,6 +298,16 @@ impl<'a> Opened<'a> {
         }
         self.taps = taps;
         Ok(())
+    }
+
+    fn follow_throttling(&mut self, detail: &Detail) {
+        match detail {
+            Detail::Throttle { .. } if self.group.stops_with_timer => {
+                (self.is_throttled, self.was_throttled) = (true, true);
+            }
+            Detail::Unthrottle { .. } => self.is_throttled = false,
+            _ => {}
+        }
     }
 
     fn add_tick(&mut self, record: &Record, journal: &mut Journal) -> Result<()> {

@@ -54,6 +54,14 @@ pub fn accounting_tick_ns() -> u64 {
     1_000_000_000 / unsafe { libc::sysconf(libc::_SC_CLK_TCK) } as u64
 }
 
+/// The coarse clocks move with the scheduler's tick.
+pub fn scheduler_tick_ns() -> u64 {
+    let mut step = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a live timespec.
+    unsafe { libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut step) };
+    step.tv_nsec as u64
+}
+
 pub fn user() -> u32 {
     // SAFETY: geteuid takes no argument and cannot fail.
     unsafe { libc::geteuid() }
@@ -125,6 +133,13 @@ pub fn set_limit(resource: libc::__rlimit_resource_t, limit: libc::rlimit) -> io
 pub fn is_running_on(cpu: u32) -> bool {
     // SAFETY: sched_getcpu takes no argument.
     unsafe { libc::sched_getcpu() == cpu as c_int }
+}
+
+/// The calling thread then waits for the running task's turn to end.
+pub fn never_preempt_on_waking() -> io::Result<()> {
+    let priority = libc::sched_param { sched_priority: 0 };
+    // SAFETY: the pointer is to a live sched_param.
+    check(unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &priority) }).map(drop)
 }
 
 pub fn thread_id() -> i32 {

@@ -42,6 +42,13 @@ pub fn is_running(pid: u32) -> bool {
     status(pid, "State").is_some_and(|state| !state.starts_with('Z') || threads(pid).len() > 1)
 }
 
+/// Whether an ancestor has a ring of perf events, which this process may then have inherited.
+pub fn descends_from_a_profiler() -> bool {
+    let parent = |&pid: &u32| status(pid, "PPid")?.parse().ok().filter(|&parent| parent != 0);
+    let has_ring = |pid| directory(pid).text("maps").is_some_and(|it| it.contains("[perf_event]"));
+    std::iter::successors(parent(&std::process::id()), parent).any(has_ring)
+}
+
 pub fn mappings(pid: u32) -> Vec<Mapping> {
     let of_another_thread = || {
         let mut others = threads(pid).into_iter().filter(|&tid| tid != pid);

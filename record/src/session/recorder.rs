@@ -15,6 +15,7 @@ use super::layout::Content;
 use super::opener::Opener;
 use super::output::Backlog;
 use super::probe::Probed;
+use super::rouser::Rouser;
 use super::segments::{Cut, Segments};
 use super::signals::{Signal, Signals};
 use super::upsets::{Clocks, Plugs};
@@ -47,6 +48,7 @@ pub struct Recorder<'a> {
     /// The probes' group, their threads, and when they began.
     pub probes: Option<(u32, Crew<Probed>, u64)>,
     pub witness: Option<Crew<Report>>,
+    pub rouser: Option<Rouser>,
     pub plugs: Plugs,
     /// As of the last check.
     pub clocks: Clocks,
@@ -73,7 +75,8 @@ impl Recorder<'_> {
         loop {
             let can_cut = self.journal.backlog() == Backlog::Small;
             let cut_ns = if can_cut { self.segments.due_ns() } else { u64::MAX };
-            let due_ns = glance.due_ns.min(poll.due_ns).min(flush.due_ns).min(cut_ns);
+            let rouse_ns = self.rouser.as_ref().map_or(u64::MAX, |rouser| rouser.due_ns);
+            let due_ns = glance.due_ns.min(poll.due_ns).min(flush.due_ns).min(cut_ns).min(rouse_ns);
             let left_ns = due_ns.min(self.deadline_ns).saturating_sub(os::now_ns());
             if events.wait(self.signals, Duration::from_nanos(left_ns))? {
                 if let Some(ending) = self.take_signals()? {
@@ -87,6 +90,7 @@ impl Recorder<'_> {
             if now_ns >= self.deadline_ns {
                 return Ok(Ending::TimeIsUp);
             }
+            self.rouser.iter_mut().for_each(|rouser| rouser.start_if_due(now_ns));
             if poll.strikes(now_ns) {
                 events.poll(None, &mut self.journal)?;
             }

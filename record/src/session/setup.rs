@@ -96,6 +96,7 @@ pub fn recorder<'a>(
         context,
         probes: None,
         witness: None,
+        rouser: None,
         plugs: Plugs::new(&plan.host.root, cpus.iter().map(|cpu| cpu.cpu)),
         clocks: Clocks::now(),
         deadline_ns: u64::MAX,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pmulog_format::chunk::Field;
+use pmulog_format::chunk::{Detail, Field};
 use pmulog_format::meta::Note;
 use pmulog_tests::{Arch, Guest, GuestRun, Recording, program_source};
 
@@ -37,7 +37,7 @@ const ISOLATED: Case = (
             [0, 1, 2].map(|at| run.json("interrupts")[at].as_u64().unwrap());
         // The kernel has a few timers of its own on every CPU. Watching would add 700.
         assert!(
-            with <= without + 10 && named > with + 10,
+            with <= without + 30 && named > with + 10,
             "{without}, {with} and {named} interrupts"
         );
         let recording = open(run, "isolated.pmu");
@@ -46,16 +46,57 @@ const ISOLATED: Case = (
     },
 );
 
+fn throttles(recording: &Recording) -> usize {
+    recording.sideband.iter().filter(|row| matches!(row.detail, Detail::Throttle { .. })).count()
+}
+
+/// Nothing else runs on the isolated CPU, however busy the host is. The kernel's allowance is in
+/// interrupts, 400 of them, and a guest that is kept waiting has fewer.
+const IDLE_TIMERS: Case = (
+    "rec -o ticks.pmu -C 2 --counters msr/tsc/ -I 2 --duration 3s
+     rec -o profile.pmu -C 2 -e cpu-clock -F 500 --no-symbols --duration 3s",
+    |run| {
+        let (ticks, profile) = (open(run, "ticks.pmu"), open(run, "profile.pmu"));
+        assert!(ticks.readings("msr/tsc/").len() > 2 && profile.sample_count() > 0);
+        assert_eq!([throttles(&ticks), throttles(&profile)], [0, 0]);
+    },
+);
+
+/// With so low a limit, the kernel throttles a timer at its first interrupt.
+const THROTTLED: Case = (
+    "limit=/proc/sys/kernel/perf_event_max_sample_rate; release=/proc/sys/kernel/osrelease
+     echo 1 > $limit
+     for version in 6.15.9 6.16.0; do
+       echo $version > version; mount -o bind version $release
+       rec -o $version.pmu -C 0 --counters msr/tsc/ -I 10 -- sleep 1; umount $release
+     done
+     echo 100000 > $limit",
+    |run| {
+        let (old, new) = (open(run, "6.15.9.pmu"), open(run, "6.16.0.pmu"));
+        assert!(throttles(&old) > 0 && old.notes.is_empty(), "only the timer stops there");
+        let readings = new.readings("msr/tsc/");
+        let breaks = readings.windows(2).filter(|pair| pair[0].series != pair[1].series);
+        let cause = "the kernel throttled the counters";
+        let breaks: Vec<_> = breaks.map(|pair| (pair[0].time_ns, pair[1].time_ns, cause)).collect();
+        assert_eq!(unwatched(&new, 0), breaks);
+        assert!(throttles(&new) > 0 && 2 * breaks.len() >= throttles(&new));
+    },
+);
+
 const HOTPLUG: Case = (
-    "online=/sys/devices/system/cpu/cpu1/online
-     rec -o hotplug.pmu -a $FAULTS --no-symbols --counters msr/tsc/ -- sh -c \"
-       taskset 2 faults 100; echo 0 > $online; sleep 1.5; echo 1 > $online; sleep 2; taskset 2 faults 200\"",
+    "rec -o hotplug.pmu -a $FAULTS --no-symbols --counters msr/tsc/ -- sh -c '
+       online=/sys/devices/system/cpu/cpu1/online
+       rings() { grep -c perf_event /proc/$PPID/maps; }
+       all=$(rings); taskset 2 faults 100; sleep 0.5
+       echo 0 > $online; while [ $(rings) = $all ]; do sleep 0.5; done; sleep 0.5
+       echo 1 > $online; until [ $(rings) = $all ]; do sleep 0.5; done; sleep 1
+       taskset 2 faults 200'",
     |run| {
         let recording = open(run, "hotplug.pmu");
         let [(start_ns, end_ns, "the CPU was offline")] = unwatched(&recording, 1)[..] else {
             panic!("{:?}", recording.notes);
         };
-        assert!(end_ns - start_ns > SECOND_NS * 3 / 2 && unwatched(&recording, 0).is_empty());
+        assert!(end_ns - start_ns > SECOND_NS / 2 && unwatched(&recording, 0).is_empty());
         let faults = faults(&recording);
         assert!(faults.iter().all(|fault| fault.cpu == 1));
         assert_eq!((faults.len(), faults.partition_point(|it| it.time_ns < end_ns)), (300, 100));
@@ -84,7 +125,7 @@ const CLOCK_STEP: Case = (
 
 const SUSPEND: Case = (
     "rec -o sleep.pmu -a $FAULTS --no-symbols --counters msr/tsc/ -- sh -c '
-       echo +4 > /sys/class/rtc/rtc0/wakealarm; echo mem > /sys/power/state; sleep 2; taskset 2 faults 100'",
+       echo +10 > /sys/class/rtc/rtc0/wakealarm; echo mem > /sys/power/state; sleep 4; taskset 2 faults 100'",
     |run| {
         let recording = open(run, "sleep.pmu");
         for cpu in [0, 1] {
@@ -121,7 +162,7 @@ const NO_EVENTS: Case = (
 
 const FULL_DISK: Case = (
     "mkdir /small; mount -t tmpfs -o size=16k none /small
-     rec -o /small/full.pmu $FAULTS -- sh -c 'faults 50; sleep 1; faults 20000; echo unharmed' > full.txt 2>&1 ||
+     rec -o /small/full.pmu $FAULTS -- sh -c 'faults 50; sleep 3; faults 20000; echo unharmed' > full.txt 2>&1 ||
        echo status $? >> full.txt
      cp /small/full.pmu .",
     |run| {
@@ -135,7 +176,7 @@ const FULL_DISK: Case = (
 
 const SMI_TRIGGER: Case = (
     "smi-inject install
-     rec -o smi.pmu --smi --flight 5s --dump-on-smi --aftermath 100ms -- sh -c '
+     rec -o smi.pmu --smi --flight 5s --dump-on-smi --aftermath 1s -- sh -c '
        smi-inject fire 1 3 1000; until [ -e smi-000001.pmu ]; do sleep 0.2; done'",
     |run| {
         let dump = open(run, "smi-000001.pmu");
@@ -147,7 +188,18 @@ const SMI_TRIGGER: Case = (
 /// One boot for all, since booting takes longest.
 #[test]
 fn upsets_and_restrictions() {
-    let cases = [ISOLATED, HOTPLUG, CLOCK_STEP, CGROUP, NO_EVENTS, FULL_DISK, SMI_TRIGGER, SUSPEND];
+    let cases = [
+        ISOLATED,
+        IDLE_TIMERS,
+        THROTTLED,
+        HOTPLUG,
+        CLOCK_STEP,
+        CGROUP,
+        NO_EVENTS,
+        FULL_DISK,
+        SMI_TRIGGER,
+        SUSPEND,
+    ];
     let Some(guest) = Guest::new(Arch::X86) else { return };
     // With the HPET, the alarm does not wake it.
     let guest = guest

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use pmulog_format::chunk::{Detail, Field};
-use pmulog_format::perf::Attr;
 use pmulog_tests::{Recording, Run, compile, skip};
 
 use crate::desk::{Desk, FAULTS, Running, assert_says, own_cpus, until};
@@ -70,27 +69,25 @@ fn a_process_that_does_not_exist_is_named_even_beside_one_that_does() {
 fn named_cpus_are_recorded_and_others_are_not() {
     let Some(desk) = Desk::of_root_with(&["faults"]) else { return };
     let [first, .., last] = own_cpus()[..] else { return skip("needs two CPUs") };
-    let script = format!("taskset -c {first} ./faults 300; taskset -c {last} ./faults 500");
-    // Other tests fault in the same arena.
-    let ours = |recording: &Recording| {
-        let path = desk.path("faults");
-        let is_ours = |row: &&pmulog_format::chunk::Sideband| matches!(&row.detail, Detail::Map(map) if path == *map.path);
-        let pids: Vec<u32> = recording.sideband.iter().filter(is_ours).map(|row| row.pid).collect();
-        faults(recording)
-            .iter()
-            .filter(|it| pids.contains(&it.pid))
-            .map(|it| it.cpu)
-            .collect::<Vec<_>>()
+    let run = |cpu, pages| format!("taskset -c {cpu} ./faults {pages} & echo $! >> pids; wait");
+    let script = format!(": > pids; {}; {}", run(first, 300), run(last, 500));
+    // Other tests fault in the same arena, and may fill the rings.
+    let ours = |recording: &Recording| -> Vec<u32> {
+        let pids = std::fs::read_to_string(desk.path("pids")).unwrap();
+        let is_ours = |fault: &Fault| pids.lines().any(|pid| pid == fault.pid.to_string());
+        faults(recording).into_iter().filter(is_ours).map(|fault| fault.cpu).collect()
     };
     let record = |place: &str| {
-        desk.record(&format!("{FAULTS} --no-symbols -m 16M {place} -- sh -c '{script}'"))
+        let words = format!("{FAULTS} --no-symbols -m 16M {place} -- sh -c '{script}'");
+        (0..10).map(|_| desk.record(&words)).find(|it| it.lost_samples() == 0).unwrap()
     };
     assert_eq!(ours(&record("-a")), [vec![first; 300], vec![last; 500]].concat());
     let recording = record(&format!("-C {last}"));
     assert_eq!(ours(&recording), [last; 500]);
-    let events = &recording.checkpoints[0].events;
-    let asks_for_build_ids = events.iter().any(|it| Attr::parse(&it.attr).has(Attr::BUILD_ID));
-    assert!(!asks_for_build_ids, "on some kernels that corrupts other sessions' records");
+    assert!(
+        !recording.asks_for_build_ids(),
+        "on some kernels that corrupts other sessions' records"
+    );
     assert!(recording.column(Field::Cpu).iter().all(|&cpu| cpu == u64::from(last)));
 }
 
@@ -99,7 +96,7 @@ fn a_storm_of_short_processes_is_attributed_and_then_forgotten() {
     const PROCESSES: u64 = 10_000;
     let Some(desk) = Desk::with(&[]) else { return };
     compile("storm", &desk.path(""), &["-static"]);
-    let script = format!("read go; ./storm {PROCESSES}; echo over; cat");
+    let script = format!("read go; RECORDER=$PPID ./storm {PROCESSES}; echo over; cat");
     let mut rec = desk.start("storm.pmu", &format!("{FAULTS} -- sh -c '{script}'"));
     let before_bytes = rec.memory_bytes();
     std::io::Write::write_all(rec.0.stdin.as_mut().unwrap(), b"\n").unwrap();

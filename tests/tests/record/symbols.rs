@@ -1,10 +1,11 @@
 //! Names travel with the recording, and are those of the very build that ran.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 
 use pmulog_format::chunk::{Detail, Field};
 use pmulog_format::symbols::KERNEL;
-use pmulog_tests::{Recording, Run, compile, skip};
+use pmulog_tests::{Recording, Run, compile, perf, skip};
 
 use crate::desk::{Desk, FAULTS, Running};
 use crate::resolve::{faults, function, remarks};
@@ -20,8 +21,12 @@ fn functions(recording: &Recording) -> Vec<Option<&str>> {
     faults(recording).iter().map(|fault| function(recording, fault)).collect()
 }
 
-/// Long enough for the recorder to open a binary before it goes.
-const LINGER: &str = "sleep 1 |";
+/// Keeps the command that follows alive until the process `$recorder` holds `count` files whose
+/// paths have this part.
+fn until_held(count: u32, part: &str) -> String {
+    let held = format!("[ $(ls -l /proc/$recorder/fd 2>&1 | grep -c {part}) -ge {count} ]");
+    format!("for try in $(seq 1000); do {held} && break; sleep 0.05; done |")
+}
 
 #[test]
 fn only_the_functions_and_data_that_were_sampled_are_named() {
@@ -48,19 +53,21 @@ fn with_two_builds(script: &str, check: impl Fn(&Recording)) {
         let flag = format!("-Wl,--build-id={build_id}");
         ["first", "second"].iter().for_each(|name| build(&desk, name, &[&flag]));
         if attaches {
-            let shell = Running::new(&mut desk.shell(&format!("cat; {script}")));
+            let mut shell = Running::new(&mut desk.shell(&format!("read recorder; {script}")));
             let rec = desk.start("attached.pmu", &format!("{FAULTS} -p {}", shell.0.id()));
+            writeln!(shell.0.stdin.as_mut().unwrap(), "{}", rec.0.id()).unwrap();
             assert_eq!((shell.finish(), rec.finish()), (Some(0), Some(0)));
             check(&desk.open("attached.pmu"));
         } else {
-            check(&desk.record(&format!("{FAULTS} -- sh -c '{script}'")));
+            check(&desk.record(&format!("{FAULTS} -- sh -c 'recorder=$PPID; {script}'")));
         }
     }
 }
 
 #[test]
 fn a_binary_that_is_replaced_or_deleted_keeps_its_own_names() {
-    let script = format!("mv first app; {LINGER} ./app; mv second app; {LINGER} ./app; rm app");
+    let [one, both] = [1, 2].map(|count| until_held(count, "/app"));
+    let script = format!("mv first app; {one} ./app; mv second app; {both} ./app; rm app");
     with_two_builds(&script, |recording| {
         assert_eq!(functions(recording), [Some("first"), Some("second")]);
         let identities = recording.sideband.iter().filter_map(|row| match &row.detail {
@@ -73,13 +80,45 @@ fn a_binary_that_is_replaced_or_deleted_keeps_its_own_names() {
 
 #[test]
 fn a_binary_that_is_overwritten_in_place_never_gets_the_new_builds_names() {
-    with_two_builds(&format!("{LINGER} ./first; cat second > first; {LINGER} ./first"), |it| {
+    let [one, both] = [1, 2].map(|count| until_held(count, "/first"));
+    with_two_builds(&format!("{one} ./first; cat second > first; {both} ./first"), |it| {
         assert!(matches!(functions(it)[..], [None, None | Some("second")]), "{:?}", functions(it));
         let has_build_ids =
             it.symbols.iter().any(|it| it.path.ends_with("/first") && !it.build_id.is_empty());
         assert_eq!(functions(it)[1].is_some(), has_build_ids);
         assert!(remarks(it).iter().any(|remark| remark.1.contains("/first were not stored")));
     });
+}
+
+#[test]
+fn a_binary_that_is_overwritten_before_the_recorder_looks_never_gets_the_new_builds_names() {
+    let Some(desk) = Desk::with(&[]) else { return };
+    for (build_id, second) in [("sha1", Some("second")), ("none", None)] {
+        let flag = format!("-Wl,--build-id={build_id}");
+        ["first", "second"].iter().for_each(|name| build(&desk, name, &[&flag]));
+        let script = "cat; ./first; cat second > first; sleep 0.1; ./first";
+        let shell = Running::new(&mut desk.shell(script));
+        let name = format!("{build_id}.pmu");
+        let rec = desk.start(&name, &format!("{FAULTS} -p {}", shell.0.id()));
+        rec.signal(libc::SIGSTOP);
+        assert_eq!(shell.finish(), Some(0));
+        rec.signal(libc::SIGCONT);
+        assert_eq!(rec.finish(), Some(0));
+        assert_eq!(functions(&desk.open(&name)), [None, second], "{build_id}");
+    }
+}
+
+/// On some kernels, asking for build ids corrupts the records of whoever else follows the command.
+#[test]
+fn a_perf_that_records_the_recorder_is_unharmed() {
+    let Some((desk, perf)) = Desk::with(&[]).zip(perf()) else { return };
+    build(&desk, "first", &[]);
+    let outer = format!("HOME=. {} record --no-bpf-event -e page-faults -c 1 --", perf.display());
+    let script = format!("recorder=$PPID; {} ./first", until_held(1, "/first"));
+    desk.shell(&format!("{outer} $REC {FAULTS} -o a.pmu -- sh -c '{script}'")).succeeds();
+    let recording = desk.open("a.pmu");
+    assert!(!recording.asks_for_build_ids());
+    assert_eq!(functions(&recording), [Some("first")]);
 }
 
 #[test]
@@ -102,8 +141,9 @@ fn a_containers_files_are_named_and_not_the_hosts_of_the_same_path() {
     ["host", "inner"].iter().for_each(|name| build(&desk, name, &["-static"]));
     desk.shell("mkdir -p root/tmp root$PWD; mv host app; mv inner root$PWD/app").succeeds();
     let container = "unshare -mpf chroot root $PWD/app";
-    let script = format!("{LINGER} {container} & {LINGER} {container} jit; wait; rm -r root");
-    let recording = desk.record(&format!("{FAULTS} -- sh -c '{script}'"));
+    let [app, list] = ["/app", "/perf-1.map"].map(|part| until_held(1, part));
+    let script = format!("{app} {container} & {list} {container} jit; wait; rm -r root");
+    let recording = desk.record(&format!("{FAULTS} -- sh -c 'recorder=$PPID; {script}'"));
     let mut functions = functions(&recording);
     functions.sort();
     assert_eq!(functions, [Some("Jit::made at run time"), Some("inner")]);

@@ -109,8 +109,7 @@ impl<'a> Planner<'a> {
         }
         // Only a remark, since distributions put this in older kernels too.
         let release = self.inventory.machine.kernel.as_deref().unwrap_or_default();
-        let version: Vec<u32> = release.split(['.', '-']).map_while(|it| it.parse().ok()).collect();
-        if !version.is_empty() && version < vec![6, 1] {
+        if self.inventory.host.root.kernel_version().is_some_and(|version| version < vec![6, 1]) {
             self.remark(format!(
                 "IBS gives addresses, sources and latencies from Linux 6.1, so on {release} its \
                  samples may show no loads"
