@@ -203,6 +203,7 @@ fn upsets_and_restrictions() {
     let Some(guest) = Guest::new(Arch::X86) else { return };
     // With the HPET, the alarm does not wake it.
     let guest = guest
+        .with("TIMEOUT", 900)
         .with("SMP", 3)
         .with("APPEND", "isolcpus=2 irqaffinity=0 nowatchdog hpet=disable")
         .program(program_source("faults"));
