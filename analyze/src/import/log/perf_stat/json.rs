@@ -14,8 +14,8 @@ pub fn pairs(mut rest: &str) -> impl Iterator<Item = (&str, &str)> {
         (value, rest) = match after.strip_prefix('"') {
             Some(quoted) => until(quoted, b'"')?,
             None => {
-                let (bare, rest) =
-                    after.split_at(after.bytes().position(|byte| matches!(byte, b'"' | b'}'))?);
+                let (bare, rest) = after
+                    .split_at(after.bytes().position(|byte| matches!(byte, b'"' | b'{' | b'}'))?);
                 (bare.trim_end_matches([' ', ',']), rest)
             }
         };

@@ -37,7 +37,7 @@ pub struct PerfStat {
     /// That of the last row; `None` for blanks.
     separator: Option<String>,
     smi_header: Option<smi_cost::Header>,
-    /// Whether there has been a title, or the header of `-I`.
+    /// Whether there has been a title, the header of `-I`, or another line that announces them.
     awaits_rows: bool,
     /// Between a title and the elapsed time.
     is_under_title: bool,
@@ -94,8 +94,8 @@ impl PerfStat {
             }
             _ => {}
         }
-        if self.awaits_rows && self.smi_header.is_none() && !self.runs.is_running() {
-            self.smi_header = smi_cost::Header::implied_by(line.text);
+        if self.smi_header.is_none() && !self.runs.is_running() {
+            self.imply_smi_header(line, output);
         }
         if self.read_smi_cost(line, output)? || self.read_in_other_layout(line, output)? {
             return Ok(true);
@@ -165,6 +165,24 @@ impl PerfStat {
             output.doubts.flaw(Flaw::NoTitle, line);
         }
         Ok(recordings)
+    }
+
+    fn imply_smi_header(&mut self, line: Line, output: &mut Output) {
+        self.awaits_rows |= line.text.contains(" --smi-cost");
+        match smi_cost::Header::implied_by(line.text) {
+            Some((header, is_sure)) if is_sure || self.awaits_rows => {
+                self.smi_header = Some(header)
+            }
+            Some(_) => {
+                output.doubts.emptiness.get_or_insert_with(|| {
+                    format!(
+                        "line {} does not say what its numbers are; if `perf stat --smi-cost` printed it, put that command above it",
+                        line.number
+                    )
+                });
+            }
+            None => {}
+        }
     }
 
     fn read_smi_cost(&mut self, line: Line, output: &mut Output) -> Result<bool> {
@@ -285,6 +303,7 @@ impl PerfStat {
             self.leave_title(output);
             self.runs.begin(None, output)?;
             self.bare_runs.begin(None, output)?;
+            self.awaits_rows = true;
         } else if let Some((elapsed, _)) = text.split_once(" seconds time elapsed") {
             let elapsed_ns = elapsed.split_whitespace().next().and_then(nanoseconds);
             if std::mem::take(&mut self.is_under_title) {

@@ -1,8 +1,7 @@
 //! `perf stat --smi-cost`, which prints two metrics in place of the counts.
 
-use super::json;
-use super::number;
-use super::row::{Fields, Row, Value, is_word};
+use super::row::{Fields, Row, Value, is_place, is_word};
+use super::{json, number, separated};
 use crate::import::log::is_digits;
 
 /// The events that stand for the metrics, whatever a release calls them.
@@ -41,15 +40,22 @@ impl Header {
             .then_some(Header { events, separator })
     }
 
-    /// perf 6.1 can leave the header out. No other metrics have this form.
-    pub fn implied_by(text: &str) -> Option<Header> {
-        let mut fields = Fields { rest: text, separator: None };
-        fields.lead();
-        let (share, count) = (fields.next()?.strip_suffix('%')?, fields.next()?);
-        let has_one_decimal =
-            share.split_once(['.', ',']).is_some_and(|(_, decimals)| decimals.len() == 1);
-        (has_one_decimal && is_digits(count))
-            .then_some(Header { events: [SHARE, COUNT], separator: None })
+    /// perf 6.1 names the metrics only with `-A`. Also returns whether the row begins with a time or
+    /// a place as perf spells them, without which any table might have it.
+    pub fn implied_by(text: &str) -> Option<(Header, bool)> {
+        let mut separators = separated::candidates(text).map(Some).chain([Some("\t"), None]);
+        separators.find_map(|separator| {
+            let mut fields = Fields { rest: text, separator };
+            let lead = fields.lead();
+            let (share, count) = (fields.next()?, fields.next()?);
+            let share = if separator.is_some() { share } else { share.strip_suffix('%')? };
+            let header = Header { events: [SHARE, COUNT], separator: separator.map(String::from) };
+            // `-x` ends each column with its separator.
+            let is_alone =
+                separator.is_none_or(|last| text.ends_with(last) && fields.all(str::is_empty));
+            (has_their_form(share, count) && is_alone)
+                .then_some((header, lead.time_ns.is_some() || is_place(lead.label)))
+        })
     }
 
     pub fn rows<'a>(&self, text: &'a str) -> Option<[Row<'a>; 2]> {
@@ -60,12 +66,23 @@ impl Header {
     }
 }
 
+/// No other metrics of perf's are a share with one decimal and then a whole number.
+fn has_their_form(share: &str, count: &str) -> bool {
+    let is_share = |(whole, tenths): (&str, &str)| is_digits(whole) && tenths.len() == 1;
+    share.split_once(['.', ',']).is_some_and(is_share) && is_digits(count)
+}
+
 /// The rows of one line of `-j`.
 pub fn json_rows<'a>(text: &'a str, lead: Row<'a>) -> Option<[Row<'a>; 2]> {
-    let [share, count] = [(SHARE, SHARE_NAMES), (COUNT, COUNT_NAMES)].map(|(event, names)| {
-        row(lead, event, json::pairs(text).find(|(key, _)| find(key, names).is_some())?.1)
-    });
-    Some([share?, count?])
+    let named = |names| Some(json::pairs(text).find(|(key, _)| find(key, names).is_some())?.1);
+    let unnamed = || {
+        let mut values =
+            json::pairs(text).filter_map(|(key, value)| (key == "metric-value").then_some(value));
+        let (share, count) = (values.next()?, values.next()?);
+        (has_their_form(share, count) && values.all(str::is_empty)).then_some((share, count))
+    };
+    let (share, count) = named(SHARE_NAMES).zip(named(COUNT_NAMES)).or_else(unnamed)?;
+    Some([row(lead, SHARE, share)?, row(lead, COUNT, count)?])
 }
 
 fn row<'a>(lead: Row<'a>, event: &'static str, text: &str) -> Option<Row<'a>> {
