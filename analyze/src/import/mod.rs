@@ -20,11 +20,10 @@ use xxhash_rust::xxh3::Xxh3;
 
 pub use input::Input;
 pub use perf_data::head_of_directory;
-pub use source::{
-    BLOCK_VALUES, Count, Description, EmitReading, EmitSamples, Gap, Place, Reading, Source,
-};
+use source::BLOCK_VALUES;
+pub use source::{Count, Description, EmitReading, EmitSamples, Gap, Place, Reading, Source};
 pub use text_file::read_text;
-pub use totals::{Total, count_between, counter_ids, scale};
+pub use totals::counter_ids;
 
 /// The most events that a perf.data file or a log may have.
 const EVENT_LIMIT: usize = 1 << 14;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use pmulog_format::chunk::{Fields, PageNode, Samples, Sideband, Stall};
-use pmulog_format::meta::{Checkpoint, End};
+use pmulog_format::meta::{Checkpoint, End, Instant};
 use pmulog_format::symbols::SymbolTable;
 
 pub trait Source: Send + Sync {
@@ -30,6 +30,11 @@ pub trait Source: Send + Sync {
     /// The same, but readings without a count of a `wanted` event may be left out.
     fn read_counters_of(&self, _wanted: &[bool], emit: &mut EmitReading) -> Result<()> {
         self.read_counters(emit)
+    }
+
+    /// The resets that only reading the counters reveals, and that the description therefore lacks.
+    fn resets(&self) -> Result<Vec<Gap>> {
+        Ok(Vec::new())
     }
 }
 
@@ -63,7 +68,7 @@ pub struct Description {
     pub page_nodes: Vec<PageNode>,
     pub gaps: Vec<Gap>,
     /// Later moments from which the wall clock stood differently to the recording's clock.
-    pub clock_steps: Vec<pmulog_format::meta::Instant>,
+    pub clock_steps: Vec<Instant>,
     /// Sentences about damage or doubt. They head every report.
     pub warnings: Vec<String>,
     /// Sentences that only `info` shows.
@@ -84,6 +89,19 @@ pub struct Gap {
 impl Gap {
     /// The cause where a count was impossible.
     pub const RESET: &str = "the counter was reset";
+    /// The most that are listed of one kind, where each reading could have one.
+    pub(super) const LIMIT: usize = 1 << 16;
+
+    /// The interval of a reading, as not measured by one event.
+    pub(super) fn reset(reading: &Reading, event: u32) -> Gap {
+        Gap {
+            start_ns: reading.time_ns.saturating_sub(reading.duration_ns.unwrap_or(0)),
+            end_ns: reading.time_ns,
+            cpu: reading.place.cpu,
+            event: Some(event),
+            cause: Gap::RESET.into(),
+        }
+    }
 }
 
 /// The counts that were taken together, in one place, over one interval.
@@ -121,4 +139,14 @@ pub struct Count {
     /// In the event's unit, scaled to the whole interval. `None` if it never ran or is not
     /// supported, or if the counter was reset.
     pub value: Option<f64>,
+}
+
+impl Count {
+    /// The share of its enabled time in which the counter ran, from its times or as it was given.
+    pub fn share(&self) -> Option<f64> {
+        let Some((enabled_ns, running_ns)) = self.enabled_ns.zip(self.running_ns) else {
+            return self.coverage;
+        };
+        Some(if running_ns >= enabled_ns { 1.0 } else { running_ns as f64 / enabled_ns as f64 })
+    }
 }

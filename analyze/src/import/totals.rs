@@ -1,10 +1,9 @@
 //! From running totals to the counts of each interval.
 
-use pmulog_format::meta::{Event, Role};
-
+use pmulog_format::meta::{Event, Role, Scope};
 use rustc_hash::FxHashMap;
 
-use super::Count;
+use super::{Count, Gap, Reading};
 
 /// One read of a counter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,11 +24,23 @@ pub fn count_between(index: u32, event: &Event, before: Total, now: Total) -> Co
     // Times that go backwards mean that the counter was reset.
     let delta = enabled_ns.and(running_ns).and_then(|_| advance(before.value, now.value));
     let value = match (delta, enabled_ns, running_ns) {
+        // A task may sleep throughout, but a whole CPU's counter whose time stands still is dead.
+        (Some(0), Some(0), _) if event.scope == Scope::Cpus => None,
         (Some(delta), Some(enabled), Some(running)) => scale(delta, enabled, running),
         _ => None,
     };
     let value = value.map(|value| value * unit);
     Count { event: index, delta, enabled_ns, running_ns, coverage: None, value }
+}
+
+/// Adds a gap for each count in which [`count_between`] found that its counter was reset.
+#[inline]
+pub fn note_resets(reading: &Reading, gaps: &mut Vec<Gap>) {
+    for count in &reading.counts {
+        if count.delta.is_none() && count.value.is_none() && gaps.len() < Gap::LIMIT {
+            gaps.push(Gap::reset(reading, count.event));
+        }
+    }
 }
 
 /// A count over the whole of the time that it was enabled; `None` if it never ran.
@@ -57,7 +68,7 @@ pub fn counter_ids(events: &[Event]) -> Vec<usize> {
 
 /// How far a counter moved. One that went down either wrapped at a width that hardware has, from
 /// near the top to near the bottom, or was reset, and then nobody knows.
-pub(super) fn advance(before: u64, now: u64) -> Option<u64> {
+pub fn advance(before: u64, now: u64) -> Option<u64> {
     now.checked_sub(before).or_else(|| {
         let mask =
             [32, 48, 64].map(|bits| u64::MAX >> (64 - bits)).into_iter().find(|&m| before <= m)?;

@@ -11,9 +11,6 @@ use pmulog_format::{cpu_list, limits};
 use super::spool::{self, Spool};
 use crate::import::{Description, EVENT_LIMIT, EmitReading, Gap, Input, Reading, Source};
 
-/// Past this many, the warning about impossible counts stands for the rest.
-const GAPS_KEPT: usize = 1 << 16;
-
 #[derive(Default)]
 pub struct Recording {
     pub description: Description,
@@ -69,20 +66,9 @@ impl Recording {
     }
 
     pub fn add_gap(&mut self, gap: Gap) {
-        if self.description.gaps.len() < GAPS_KEPT {
+        if self.description.gaps.len() < Gap::LIMIT {
             self.description.gaps.push(gap);
         }
-    }
-
-    /// Marks the interval of a reading as not measured by one event.
-    pub fn impossible(&mut self, reading: &Reading, event: u32) {
-        self.add_gap(Gap {
-            start_ns: reading.time_ns.saturating_sub(reading.duration_ns.unwrap_or(0)),
-            end_ns: reading.time_ns,
-            cpu: reading.place.cpu,
-            event: Some(event),
-            cause: Gap::RESET.into(),
-        });
     }
 
     pub fn into_source(mut self, spooled: Arc<Input>) -> Box<dyn Source> {

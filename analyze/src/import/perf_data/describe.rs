@@ -9,8 +9,8 @@ use pmulog_format::{cpu_list, limits};
 
 use super::events::{name_from_attr, pmu_name};
 use super::features::Features;
-use super::mappings;
 use super::scan::Scan;
+use super::{lbr_stacks, mappings};
 use crate::import::Description;
 
 const DUMMY: (u32, u64) = (generic::SOFTWARE, 9);
@@ -31,7 +31,7 @@ pub fn describe(scan: &mut Scan, flaw: Option<&str>) -> Result<Description> {
         }
     }
     features.finish();
-    description.samples = scan.tallies.iter().map(|tally| tally.samples).collect();
+    description.samples = scan.sampled.iter().map(|sampled| sampled.samples).collect();
     describe_events(scan, &mut description.checkpoint)?;
     describe_times(scan, &mut description);
 
@@ -69,8 +69,12 @@ fn describe_events(scan: &mut Scan, checkpoint: &mut Checkpoint) -> Result<()> {
         if event.cpus.is_empty() {
             event.cpus.clone_from(cpus);
         }
+        if lbr_stacks::has_them(attr) {
+            let sample_type = attr.sample_type & !sample_type::BRANCH_STACK;
+            event.attr = Attr { sample_type, ..*attr }.to_bytes();
+        }
         event.scope = scope;
-        event.role = match scan.tallies[index].samples {
+        event.role = match scan.sampled[index].samples {
             _ if scan.stat.rounds > 0 => Role::Counted,
             0 if only_serves_others(event, attr) => Role::Support,
             _ => Role::Sampled,
@@ -169,6 +173,9 @@ fn describe_omissions(scan: &Scan, flaw: Option<&str>, description: &mut Descrip
             "{} bytes of hardware trace were skipped. `perf inject --itrace` turns them into samples.",
             scan.trace_bytes
         ));
+    }
+    if scan.has_deferred_chains {
+        warnings.push("Deferred call chains were skipped, so stacks lack their user frames. Record without `defer`.".into());
     }
     if scan.filtered_samples > 0 {
         let samples = scan.filtered_samples;

@@ -10,6 +10,7 @@ mod expand;
 mod features;
 mod group_reads;
 mod header;
+mod lbr_stacks;
 mod mappings;
 mod records;
 mod scan;
@@ -23,7 +24,8 @@ use pmulog_format::Cursor;
 use pmulog_format::chunk::{Field, Fields, Samples};
 use pmulog_format::perf::{Record, SampleDecoder, record_type};
 
-use super::{Description, EmitReading, EmitSamples, Input, Source, fingerprint};
+use super::totals::note_resets;
+use super::{Description, EmitReading, EmitSamples, Gap, Input, Source, fingerprint};
 use group_reads::{GroupReads, has_reads};
 use header::Header;
 pub use header::is_perf_data;
@@ -93,6 +95,46 @@ impl PerfData {
         Ok(())
     }
 
+    fn read_block(&self, block: &Block, wanted: Fields, emit: &mut EmitSamples) -> Result<()> {
+        let events = &self.scan.events;
+        if let Some(event) = self.scan.only_event() {
+            return self.read_runs(block, event, wanted, emit);
+        }
+        let decoders = events.attrs.iter().map(|attr| SampleDecoder::new(attr, wanted));
+        let decoders = decoders.collect::<Result<Vec<_>, _>>()?;
+        let mut batches = vec![Batch::default(); decoders.len()];
+        let mut group_reads = GroupReads::resume(&block.counters_before);
+        let mut append = |record: &Record, layout: usize, event: usize, period: Option<u64>| {
+            let batch = &mut batches[event];
+            if batch.bytes >= BATCH_BYTES || batch.layout != layout {
+                batch.flush(event, emit)?;
+                batch.layout = layout;
+            }
+            batch.bytes += record.bytes.len();
+            let row = batch.samples.rows;
+            // The first pass has reported the samples that cannot be decoded.
+            let decoded = decoders[layout].decode(record, &mut batch.samples).is_ok();
+            if let Some(period) = period.filter(|_| decoded && wanted.has(Field::Period)) {
+                batch.samples[Field::Period].truncate(row);
+                batch.samples[Field::Period].push(period);
+            }
+            Ok(())
+        };
+        self.each_record(block, |record| {
+            let is_sample = record.kind == record_type::SAMPLE;
+            match is_sample.then(|| events.of_sample(record)).flatten() {
+                Some(leader) if has_reads(&events.attrs[leader]) => {
+                    group_reads.split(record, leader, events, |member, period| {
+                        append(record, leader, member, Some(period))
+                    })
+                }
+                Some(event) => append(record, event, event, None),
+                None => Ok(()),
+            }
+        })?;
+        batches.iter_mut().enumerate().try_for_each(|(event, batch)| batch.flush(event, emit))
+    }
+
     /// Where every sample is of one event, whole runs of them are decoded at once.
     fn read_runs(
         &self,
@@ -155,43 +197,17 @@ impl Source for PerfData {
     }
 
     fn read_samples(&self, block: usize, wanted: Fields, emit: &mut EmitSamples) -> Result<()> {
-        let (block, events) = (&self.scan.blocks[block], &self.scan.events);
-        if let Some(event) = self.scan.only_event() {
-            return self.read_runs(block, event, wanted, emit);
+        let (block, attrs) = (&self.scan.blocks[block], &self.scan.events.attrs);
+        if !attrs.iter().any(lbr_stacks::has_them) {
+            return self.read_block(block, wanted, emit);
         }
-        let decoders = events.attrs.iter().map(|attr| SampleDecoder::new(attr, wanted));
-        let decoders = decoders.collect::<Result<Vec<_>, _>>()?;
-        let mut batches = vec![Batch::default(); decoders.len()];
-        let mut group_reads = GroupReads::resume(&block.counters_before);
-        let mut append = |record: &Record, layout: usize, event: usize, period: Option<u64>| {
-            let batch = &mut batches[event];
-            if batch.bytes >= BATCH_BYTES || batch.layout != layout {
-                batch.flush(event, emit)?;
-                batch.layout = layout;
+        self.read_block(block, lbr_stacks::fields(wanted), &mut |event, samples| {
+            if lbr_stacks::has_them(&attrs[event]) {
+                emit(event, &lbr_stacks::into_chains(samples.clone()))
+            } else {
+                emit(event, samples)
             }
-            batch.bytes += record.bytes.len();
-            let row = batch.samples.rows;
-            // The first pass has reported the samples that cannot be decoded.
-            let decoded = decoders[layout].decode(record, &mut batch.samples).is_ok();
-            if let Some(period) = period.filter(|_| decoded && wanted.has(Field::Period)) {
-                batch.samples[Field::Period].truncate(row);
-                batch.samples[Field::Period].push(period);
-            }
-            Ok(())
-        };
-        self.each_record(block, |record| {
-            let is_sample = record.kind == record_type::SAMPLE;
-            match is_sample.then(|| events.of_sample(record)).flatten() {
-                Some(leader) if has_reads(&events.attrs[leader]) => {
-                    group_reads.split(record, leader, events, |member, period| {
-                        append(record, leader, member, Some(period))
-                    })
-                }
-                Some(event) => append(record, event, event, None),
-                None => Ok(()),
-            }
-        })?;
-        batches.iter_mut().enumerate().try_for_each(|(event, batch)| batch.flush(event, emit))
+        })
     }
 
     fn read_counters(&self, emit: &mut EmitReading) -> Result<()> {
@@ -203,5 +219,14 @@ impl Source for PerfData {
         blocks
             .iter()
             .try_for_each(|block| self.each_record(block, |record| rounds.add(record, emit)))
+    }
+
+    fn resets(&self) -> Result<Vec<Gap>> {
+        let mut gaps = Vec::new();
+        self.read_counters(&mut |reading| {
+            note_resets(reading, &mut gaps);
+            Ok(())
+        })?;
+        Ok(gaps)
     }
 }

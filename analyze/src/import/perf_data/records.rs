@@ -35,7 +35,7 @@ pub fn next<'a>(input: &mut Cursor<'a>) -> Option<Record<'a>> {
 }
 
 /// Two types of record are followed by bytes that their size does not include.
-pub fn payload_bytes(record: &Record) -> Option<u64> {
+fn payload_bytes(record: &Record) -> Option<u64> {
     let mut body = Cursor::new(record.body());
     match record.kind {
         perf_type::TRACING_DATA => Some(u64::from(body.u32().ok()?).next_multiple_of(8)),

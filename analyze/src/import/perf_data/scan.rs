@@ -21,8 +21,10 @@ use super::stat::StatSummary;
 use crate::import::{BLOCK_VALUES, Input};
 
 const BLOCK_BYTES: usize = 8 * BLOCK_VALUES;
-/// A file up to this size stays mapped between the passes, which saves faulting it in twice.
+/// Files up to this size stay mapped between the passes, which saves faulting them in twice.
 const RESIDENT_BYTES: usize = 192 << 20;
+/// The type of a record with the user frames of earlier samples.
+const CALLCHAIN_DEFERRED: u32 = 22;
 const MISC_FORK_SYNTHESIZED: u16 = 1 << 13;
 const MISC_DROPPED_BY_FILTER: u16 = 1 << 15;
 const VARYING_PARTS: u64 = bit::READ
@@ -43,7 +45,7 @@ pub struct Block {
 
 /// What the first pass has seen of one event's samples.
 #[derive(Clone, Copy)]
-pub struct Tally {
+pub struct Sampled {
     pub samples: u64,
     time_word: usize,
     /// Where all its samples have one size: that size, once one has been checked.
@@ -55,7 +57,7 @@ pub struct Scan {
     pub events: Events,
     pub inputs: Vec<Input>,
     pub blocks: Vec<Block>,
-    pub tallies: Vec<Tally>,
+    pub sampled: Vec<Sampled>,
     /// The times of the first and the last sample.
     pub span: Option<(u64, u64)>,
     pub sideband: Vec<Sideband>,
@@ -69,10 +71,11 @@ pub struct Scan {
     pub lost_totals: Vec<Sideband>,
     pub filtered_samples: u64,
     pub trace_bytes: u64,
+    pub has_deferred_chains: bool,
     pub unreadable_records: u64,
     pub unreadable_bytes: u64,
     pub damaged_stream: bool,
-    resident_bytes: usize,
+    walked_bytes: usize,
     block_rows: usize,
     group_reads: GroupReads,
     checked: Samples,
@@ -81,7 +84,7 @@ pub struct Scan {
 impl Scan {
     pub fn new(events: Events) -> Scan {
         let mut scan = Scan { events, ..Scan::default() };
-        scan.tally_new_events();
+        scan.meet_new_events();
         scan
     }
 
@@ -99,6 +102,7 @@ impl Scan {
     fn walk(&mut self, input: Input, range: Range<usize>) -> Result<Option<Expander>> {
         let mut expander: Option<Expander> = None;
         let mut start = range.start;
+        self.walked_bytes += range.len();
         while start < range.end {
             let mut rest = Cursor::new(&input[start..range.end]);
             // Samples that are split among events count once for each.
@@ -114,7 +118,7 @@ impl Scan {
                     },
                     perf_type::ATTR => {
                         self.events.add_from_record(Cursor::new(record.body()))?;
-                        self.tally_new_events();
+                        self.meet_new_events();
                     }
                     _ => self.unreadable_records += u64::from(self.other(&record).is_err()),
                 }
@@ -133,8 +137,7 @@ impl Scan {
                     counters_before,
                 });
             }
-            self.resident_bytes += end - start;
-            if self.resident_bytes > RESIDENT_BYTES {
+            if self.walked_bytes > RESIDENT_BYTES {
                 input.release(start..end);
             }
             start = end;
@@ -145,20 +148,20 @@ impl Scan {
 
     /// The event that has all the samples, if they are all sound and none is split among events.
     pub fn only_event(&self) -> Option<usize> {
-        let mut sampled = (0..self.tallies.len()).filter(|&event| self.tallies[event].samples > 0);
+        let mut events = (0..self.sampled.len()).filter(|&event| self.sampled[event].samples > 0);
         let is_plain = self.unreadable_records == 0 && !self.events.attrs.iter().any(has_reads);
-        sampled.next().filter(|_| is_plain && sampled.next().is_none())
+        events.next().filter(|_| is_plain && events.next().is_none())
     }
 
-    fn tally_new_events(&mut self) {
-        let tally = |attr: &Attr| {
+    fn meet_new_events(&mut self) {
+        let unseen = |attr: &Attr| {
             let before_time = attr.sample_type & (bit::IDENTIFIER | bit::IP | bit::TID);
             let timed = attr.samples(bit::TIME);
             let time_word = if timed { before_time.count_ones() as usize } else { usize::MAX };
-            Tally { samples: 0, time_word, sound_bytes: 0 }
+            Sampled { samples: 0, time_word, sound_bytes: 0 }
         };
-        let new = &self.events.attrs[self.tallies.len()..];
-        self.tallies.extend(new.iter().map(tally));
+        let new = &self.events.attrs[self.sampled.len()..];
+        self.sampled.extend(new.iter().map(unseen));
     }
 
     /// Counts a sample. If it is split among events, returns among how many.
@@ -171,7 +174,7 @@ impl Scan {
             return Ok(0);
         };
         self.block_rows += 1;
-        if let Some(time) = record.body().as_chunks().0.get(self.tallies[event].time_word) {
+        if let Some(time) = record.body().as_chunks().0.get(self.sampled[event].time_word) {
             let time_ns = u64::from_le_bytes(*time);
             if time_ns as i64 > 0 {
                 let (first, last) = self.span.unwrap_or((time_ns, time_ns));
@@ -179,12 +182,12 @@ impl Scan {
             }
         }
         if !has_reads(&self.events.attrs[event]) {
-            self.tallies[event].samples += 1;
+            self.sampled[event].samples += 1;
             return Ok(0);
         }
         let mut members = 0;
         self.group_reads.split(record, event, &self.events, |member, _period| {
-            self.tallies[member].samples += 1;
+            self.sampled[member].samples += 1;
             members += 1;
             Ok(())
         })?;
@@ -194,12 +197,12 @@ impl Scan {
     /// Checking now makes the counts equal the rows that the second pass gives.
     #[inline]
     fn is_sound(&mut self, event: usize, record: &Record) -> bool {
-        if self.tallies[event].sound_bytes == record.bytes.len() {
+        if self.sampled[event].sound_bytes == record.bytes.len() {
             return true;
         }
         let sound = self.events.checkers[event].decode(record, &mut self.checked).is_ok();
         if sound && !self.events.attrs[event].samples(VARYING_PARTS) {
-            self.tallies[event].sound_bytes = record.bytes.len();
+            self.sampled[event].sound_bytes = record.bytes.len();
         }
         sound
     }
@@ -208,6 +211,7 @@ impl Scan {
         let mut body = Cursor::new(record.body());
         match record.kind {
             kind::MMAP..=kind::FORK | kind::MMAP2 | kind::LOST_SAMPLES => self.sideband(record)?,
+            CALLCHAIN_DEFERRED => self.has_deferred_chains = true,
             perf_type::BUILD_ID => self.build_ids.add(record)?,
             perf_type::AUXTRACE => self.trace_bytes += body.u64()?,
             perf_type::THREAD_MAP => {

@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::events::Events;
 use super::records::perf_type;
-use crate::import::{EmitReading, Place, Reading, Total, count_between, cpu_number};
+use crate::import::totals::{Total, count_between};
+use crate::import::{EmitReading, Place, Reading, cpu_number};
 
 enum Stat {
     Read {

@@ -1,12 +1,18 @@
 //! From a recording's running totals to readings.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
 use pmulog_format::chunk::Reads;
 use pmulog_format::frame::Frame;
-use pmulog_format::meta::{Checkpoint, Role, Scope};
+use pmulog_format::meta::{Checkpoint, Event, Role, Scope};
 use rustc_hash::FxHashMap;
 
-use crate::import::{Count, EmitReading, Place, Reading, Total, count_between, scale};
+use crate::import::totals::{Total, count_between, counter_ids, note_resets, scale};
+use crate::import::{Count, EmitReading, Gap, Place, Reading};
+
+/// For each group that was read, the intervals in which one of its counters was reset.
+pub type Resets = BTreeMap<u32, Vec<Gap>>;
 
 struct LastRead {
     time_ns: u64,
@@ -21,13 +27,19 @@ pub struct Streams<'a> {
     last: FxHashMap<(u32, Option<u32>), LastRead>,
     /// The readings of tasks, which can only be scaled once all their parts are known.
     of_tasks: Vec<Reading>,
+    resets: Resets,
+}
+
+/// Whether the reads of an event's group have its values.
+pub fn has_column(event: &Event) -> bool {
+    matches!(event.role, Role::Counted | Role::Gauge)
 }
 
 impl<'a> Streams<'a> {
     pub fn new(checkpoint: &'a Checkpoint, wanted: &[bool]) -> Self {
         let mut members: FxHashMap<u32, Vec<u32>> = FxHashMap::default();
         for (index, event) in checkpoint.events.iter().enumerate() {
-            if matches!(event.role, Role::Counted | Role::Gauge) {
+            if has_column(event) {
                 members.entry(event.group).or_default().push(index as u32);
             }
         }
@@ -36,7 +48,8 @@ impl<'a> Streams<'a> {
             wanted[event as usize] || checkpoint.events[event as usize].scope == Scope::Tasks
         };
         members.retain(|_, events| events.iter().any(is_needed));
-        Streams { checkpoint, members, last: FxHashMap::default(), of_tasks: Vec::new() }
+        let resets = members.keys().map(|&group| (group, Vec::new())).collect();
+        Streams { checkpoint, members, last: FxHashMap::default(), of_tasks: Vec::new(), resets }
     }
 
     pub fn read(&mut self, frame: &Frame, emit: &mut EmitReading) -> Result<()> {
@@ -46,7 +59,7 @@ impl<'a> Streams<'a> {
         ensure!(reads.values.len() == members.len(), "its columns are not the events of its group");
         let events = &self.checkpoint.events;
         let scope = events[members[0] as usize].scope;
-        let mut reading = Reading::default();
+        let (mut reading, resets) = (Reading::default(), self.resets.entry(group).or_default());
         for (row, (&time_ns, &cpu)) in reads.time_ns.iter().zip(&reads.cpu).enumerate() {
             let (enabled_ns, running_ns, series) =
                 (reads.enabled_ns[row], reads.running_ns[row], reads.series[row]);
@@ -77,6 +90,7 @@ impl<'a> Streams<'a> {
                     .extend(members.iter().zip(&last.totals).zip(totals.clone()).map(count));
                 (reading.time_ns, reading.duration_ns) = (time_ns, Some(time_ns - last.time_ns));
                 reading.place = Place { cpu, ..Place::default() };
+                note_resets(&reading, resets);
                 if scope == Scope::Tasks {
                     self.of_tasks.push(reading.clone())
                 } else {
@@ -92,8 +106,8 @@ impl<'a> Streams<'a> {
 
     /// A task's counter on one CPU or core type is enabled, and not running, while the task is
     /// elsewhere. That is not multiplexing, so the parts are scaled together, by one enabled time.
-    pub fn finish(mut self, emit: &mut EmitReading) -> Result<()> {
-        let counter_of = crate::import::counter_ids(&self.checkpoint.events);
+    pub fn finish(mut self, emit: &mut EmitReading) -> Result<Resets> {
+        let counter_of = counter_ids(&self.checkpoint.events);
         // For each counter, its parts; for each part, when it was read and how long it had run.
         type Parts = FxHashMap<(u32, Option<u32>), Vec<(u64, u64)>>;
         let mut counters: FxHashMap<usize, Parts> = FxHashMap::default();
@@ -124,7 +138,7 @@ impl<'a> Streams<'a> {
             }
             emit(reading)?;
         }
-        Ok(())
+        Ok(self.resets)
     }
 }
 

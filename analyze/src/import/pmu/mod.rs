@@ -4,13 +4,15 @@ mod counters;
 mod segments;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use pmulog_format::chunk::{Fields, Samples};
 use pmulog_format::frame::{Frame, Piece, Pieces};
+use pmulog_format::meta::Event;
 
-use super::{BLOCK_VALUES, Description, EmitReading, EmitSamples, Input, Source};
+use super::{BLOCK_VALUES, Description, EmitReading, EmitSamples, Gap, Input, Source};
+use counters::{Resets, Streams, has_column};
 
 /// One recording's part of a file.
 struct Pmu {
@@ -21,6 +23,8 @@ struct Pmu {
     read_frames: Vec<Range<usize>>,
     /// Runs of `sample_frames`.
     blocks: Vec<Range<usize>>,
+    /// Kept from each pass over the counters, which spares most reports another.
+    resets: Mutex<Resets>,
 }
 
 /// A file holds several recordings only if files were joined.
@@ -39,6 +43,7 @@ pub(super) fn open(input: Input) -> Result<Vec<Box<dyn Source>>> {
             sample_frames: found.samples.iter().map(place).collect(),
             read_frames: found.reads.iter().map(place).collect(),
             description: found.description,
+            resets: Mutex::default(),
         })
     };
     Ok(recordings.into_iter().map(source).collect())
@@ -66,7 +71,7 @@ impl Pmu {
         let Some(Piece::Frame(frame)) =
             Pieces::new(&self.input[place.clone()]).next().transpose()?
         else {
-            anyhow::bail!("the file changed while it was being read");
+            bail!("the file changed while it was being read");
         };
         read(&frame).with_context(|| format!("the frame at byte {}", place.start))
     }
@@ -109,13 +114,26 @@ impl Source for Pmu {
     }
 
     fn read_counters_of(&self, wanted: &[bool], emit: &mut EmitReading) -> Result<()> {
-        let mut streams = counters::Streams::new(&self.description.checkpoint, wanted);
+        let mut streams = Streams::new(&self.description.checkpoint, wanted);
         for frames in self.read_frames.chunks(64) {
             for place in frames {
                 self.with_frame(place, |frame| streams.read(frame, emit))?;
             }
             self.release(frames);
         }
-        streams.finish(emit)
+        let resets = streams.finish(emit)?;
+        self.resets.lock().unwrap().extend(resets);
+        Ok(())
+    }
+
+    fn resets(&self) -> Result<Vec<Gap>> {
+        let is_unread = |event: &Event| {
+            has_column(event) && !self.resets.lock().unwrap().contains_key(&event.group)
+        };
+        let unread: Vec<bool> = self.description.checkpoint.events.iter().map(is_unread).collect();
+        if unread.contains(&true) {
+            self.read_counters_of(&unread, &mut |_| Ok(()))?;
+        }
+        Ok(self.resets.lock().unwrap().values().flatten().cloned().collect())
     }
 }

@@ -8,6 +8,8 @@ use rustc_hash::FxHashSet;
 
 use crate::import::{Description, Gap, Input};
 
+const DAMAGE: &str = "file damaged";
+
 pub struct Found<'a> {
     pub description: Description,
     pub samples: Vec<Frame<'a>>,
@@ -25,8 +27,7 @@ struct Run<'a> {
 }
 
 pub fn describe(input: &Input) -> Result<Vec<Found<'_>>> {
-    const RELEASE_BYTES: usize = 32 << 20;
-    let (mut runs, mut released) = (vec![Run::default()], 0);
+    let mut runs = vec![Run::default()];
     for piece in Pieces::new(input) {
         let run = runs.last_mut().expect("there is always a run");
         let frame = match piece? {
@@ -40,9 +41,7 @@ pub fn describe(input: &Input) -> Result<Vec<Found<'_>>> {
                 continue;
             }
         };
-        if frame.offset - released > RELEASE_BYTES {
-            input.release(std::mem::replace(&mut released, frame.offset)..frame.offset);
-        }
+        input.release_behind(frame.offset..frame.end());
         if frame.header.kind == Kind::CHECKPOINT {
             let checkpoint: Checkpoint = frame.json().context("a checkpoint")?;
             if run.checkpoint.as_ref().is_some_and(|own| own.recording != checkpoint.recording) {
@@ -155,8 +154,6 @@ impl<'a> Run<'a> {
         }
     }
 }
-
-const DAMAGE: &str = "file damaged";
 
 impl<'a> Found<'a> {
     fn take(&mut self, frame: &Frame<'a>) -> Result<()> {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use pmulog_format::cpu_list;
 use pmulog_format::meta::{Meaning, Role, Scope};
+use pmulog_format::{cpu_list, limits};
 
 use super::names::{Names, core_type};
 use super::row::Value;
-use super::series::Series;
+use super::series::{Seen, Series};
 use super::smi_cost;
 use crate::import::log::recording::Recording;
 
@@ -76,8 +76,7 @@ fn median<T: PartialOrd + Copy>(values: &mut [T]) -> Option<T> {
 fn whole_number(ratio: f64) -> Option<u32> {
     let nearest = ratio.round();
     let is_near = (ratio - nearest).abs() <= (0.01 * nearest).min(0.25);
-    (is_near && (1.0..=pmulog_format::limits::CPUS as f64).contains(&nearest))
-        .then_some(nearest as u32)
+    (is_near && (1.0..=limits::CPUS as f64).contains(&nearest)).then_some(nearest as u32)
 }
 
 /// Only the plain layout without `-I` has a title.
@@ -111,13 +110,16 @@ fn remark(series: &mut Series, names: &Names, scope: Scope) {
     } else if runs > 1 {
         description.warnings.push(format!("The log has {runs} runs of this kind. They were laid end to end, and totals are their sum."));
     }
-    let is_scaled_half = |seen: &super::series::Seen| {
+    let is_scaled_half = |seen: &Seen| {
         seen.is_scaled
             && seen.has_value
             && core_type(&names.names[seen.name as usize].event).is_some()
     };
     if scope == Scope::Tasks && series.events.iter().any(is_scaled_half) {
         description.warnings.push("perf scales a task's count on each kind of core up to the whole run, so the sum over the kinds is too large.".into());
+    }
+    if series.has_partial_sums {
+        description.warnings.push("Some of the threads or dies that were added up ran without a counter, so their sums are too small.".into());
     }
     if series.is_mean {
         description.remarks.push("Each value is perf's mean over repeated runs.".into());

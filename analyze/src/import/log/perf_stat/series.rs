@@ -9,7 +9,7 @@ use super::row::{Row, Value};
 use crate::import::log::Output;
 use crate::import::log::doubts::Flaw;
 use crate::import::log::recording::Recording;
-use crate::import::{Count, Place, Reading};
+use crate::import::{Count, Gap, Place, Reading};
 
 /// A difference that went below zero, printed without its sign.
 const NEGATIVE: f64 = (1u64 << 63) as f64;
@@ -103,6 +103,8 @@ pub struct Series {
     pub has_unmarked_runs: bool,
     pub has_threads: bool,
     pub has_places: bool,
+    /// Of the threads or dies that were added up, one should have had a count and has none.
+    pub has_partial_sums: bool,
     pub durations_ns: Vec<u64>,
     /// In a sum over everything: the time counted, over the time that passed.
     pub parallelism: Vec<f64>,
@@ -154,7 +156,7 @@ impl Series {
             let mut count = entry.count(event, name.unit.is_empty() && !self.is_mean);
             if count.value.is_some_and(|value| is_impossible(value, name, reading)) {
                 (count.value, count.delta) = (None, None);
-                self.recording.impossible(reading, event);
+                self.recording.add_gap(Gap::reset(reading, event));
                 output.doubts.flaw(Flaw::Impossible, entry.line.into());
             }
             if name.is_on_each_cpu
@@ -170,15 +172,20 @@ impl Series {
             seen.is_scaled |= entry.is_scaled();
             seen.absence = seen.absence.or(entry.number().is_none().then_some(entry.value));
             let fresh = reading.counts.len();
-            match if labels > 1 {
+            let at = if labels > 1 {
                 *self.shared.entry((index, event)).or_insert(fresh)
             } else {
                 fresh
-            } {
+            };
+            match reading.counts.get_mut(at) {
                 // It is repeated for each thread.
-                at if at < fresh && name.is_tool && reading.counts[at].value.is_some() => {}
-                at if at < fresh => merge(&mut reading.counts[at], count),
-                _ => reading.counts.push(count),
+                Some(sum) if name.is_tool && sum.value.is_some() => {}
+                Some(sum) => {
+                    self.has_partial_sums |= is_missed(sum) && count.value.is_some()
+                        || is_missed(&count) && sum.value.is_some();
+                    merge(sum, count);
+                }
+                None => reading.counts.push(count),
             }
         }
         let is_kept = self.durations_ns.len() < INTERVALS_KEPT;
@@ -255,10 +262,15 @@ fn is_impossible(value: f64, name: &Name, reading: &Reading) -> bool {
         || on_one_cpu_ns.is_some_and(|ns| value > MOST_PER_NS * ns.max(1_000_000) as f64)
 }
 
-/// Adds the count of another thread or die. A thread that slept has no value, and adds nothing.
+/// Whether a counter was enabled and still has no value. That of a thread that slept never was.
+fn is_missed(count: &Count) -> bool {
+    count.value.is_none() && count.coverage.is_some()
+}
+
+/// Adds the count of another thread or die. One without a value adds nothing.
 fn merge(sum: &mut Count, other: Count) {
     let (Some(value), Some(more)) = (sum.value, other.value) else {
-        if other.value.is_some() {
+        if other.value.is_some() || sum.value.is_none() && is_missed(&other) {
             *sum = other;
         }
         return;

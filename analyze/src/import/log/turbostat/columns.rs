@@ -99,8 +99,8 @@ impl Header {
             || keys.contains(&Key::Cpu) && known == words.len() && !text.contains(" %"))
             && (2 * known > words.len() || known >= 3 && 3 * known > words.len() || text.contains('\t'))
             && !names.is_empty()
- // That is `perf stat --smi-cost`.
- && !names.contains(&"SMI#")
+            // That is `perf stat --smi-cost`.
+            && !names.contains(&"SMI#")
             && !names.iter().any(|name| name.starts_with(|c: char| c.is_ascii_digit() || c == '-'));
         is_header.then(|| Header {
             words: words.iter().map(|&word| word.into()).collect(),

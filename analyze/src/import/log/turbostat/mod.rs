@@ -84,14 +84,14 @@ impl Turbostat {
             }
         }
         let is_repeated = |header: &Rc<Header>| cells(text, header.separator).eq(&header.words);
+        let is_begun = |header: &Rc<Header>| {
+            cells(text, header.separator)
+                .next()
+                .is_some_and(|cell| header.words[0].starts_with(cell))
+        };
         if self.header.as_ref().is_some_and(is_repeated) {
             self.end_table(true, output)?;
-        } else if self.header.is_some()
-            && !line.ended
-            && self.header.as_ref().is_some_and(|header| {
-                header.words[0].starts_with(cells(text, header.separator).next().unwrap_or(" "))
-            })
-        {
+        } else if !line.ended && self.header.as_ref().is_some_and(is_begun) {
             output.doubts.flaw(Flaw::Cut, line.number);
         } else if let Some(header) = Header::parse(text) {
             self.begin_header(header, line.number, output)?;

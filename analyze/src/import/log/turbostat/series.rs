@@ -197,7 +197,7 @@ impl Series {
             let cell = if is_made_up { f64::NAN } else { cell };
             let count = count(event, column, cell);
             if count.value.is_none() && !cell.is_nan() {
-                self.recording.impossible(&self.reading, event);
+                self.recording.add_gap(Gap::reset(&self.reading, event));
                 output.doubts.flaw(Flaw::Impossible, row.line);
             }
             self.reading.counts.push(count);
