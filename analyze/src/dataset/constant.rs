@@ -15,6 +15,7 @@ use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
+use pmulog_format::put_varint;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Constant {
@@ -128,7 +129,8 @@ fn with_length(bytes: &[u8]) -> Vec<u8> {
 
 /// Twice the length as a varint, then the value.
 fn run(rows: usize, value: u8) -> Vec<u8> {
-    let groups =
-        std::iter::successors(Some(rows << 1), |rest| Some(rest >> 7).filter(|&rest| rest > 0));
-    groups.map(|rest| rest as u8 & 0x7f | u8::from(rest > 0x7f) << 7).chain([value]).collect()
+    let mut bytes = Vec::new();
+    put_varint(&mut bytes, 2 * rows as u64);
+    bytes.push(value);
+    bytes
 }

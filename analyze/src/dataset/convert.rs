@@ -26,7 +26,8 @@ pub struct Tables<'a> {
 
 impl Tables<'_> {
     pub fn write<R: Row>(&mut self, rows: &[R]) -> Result<()> {
-        parquet::write_table(self.staging.file(R::TABLE)?, self.owner, rows).map(drop)
+        let batches = rows.chunks(BATCH_ROWS).map(R::arrays);
+        parquet::write_table::<R>(self.staging.file(R::TABLE)?, self.owner, batches)
     }
 
     fn stream<R: Row>(
@@ -37,7 +38,12 @@ impl Tables<'_> {
     }
 
     fn describe<R: Described>(&mut self, ingest: &Ingest) -> Result<()> {
-        self.write(&R::of(ingest))
+        let mut rows = R::of(ingest)?;
+        let batches = std::iter::from_fn(|| {
+            let batch: Vec<R> = rows.by_ref().take(BATCH_ROWS).collect();
+            (!batch.is_empty()).then(|| R::arrays(&batch))
+        });
+        parquet::write_table::<R>(self.staging.file(R::TABLE)?, self.owner, batches)
     }
 }
 

@@ -19,7 +19,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use super::constant::Constant;
-use crate::tables::{Row, Schema};
+use crate::tables::{BATCH_ROWS, Row, Schema};
 
 const ROW_GROUP_ROWS: usize = 1 << 16;
 /// Columns whose values seldom repeat, for which a dictionary would be built and thrown away.
@@ -103,7 +103,7 @@ pub fn create(file: File, table: &Schema, owner: Option<Owner>) -> Result<(Table
         .set_compression(compression)
         .set_statistics_enabled(EnabledStatistics::None)
         .set_offset_index_disabled(true)
-        .set_write_batch_size(8192)
+        .set_write_batch_size(BATCH_ROWS)
         .set_data_page_row_count_limit(1 << 15)
         .set_column_statistics_enabled("time_ns".into(), EnabledStatistics::Chunk)
         .set_key_value_metadata(Some(vec![KeyValue::new("pmulog".into(), help)]));
@@ -228,9 +228,13 @@ impl TableFile {
     }
 }
 
-pub fn write_table<R: Row>(file: File, owner: Owner, rows: &[R]) -> Result<File> {
+pub fn write_table<R: Row>(
+    file: File,
+    owner: Owner,
+    batches: impl Iterator<Item = Vec<ArrayRef>>,
+) -> Result<()> {
     let (file, encoder) = create(file, &R::schema(), Some(owner))?;
-    file.append_all(&encoder, rows.chunks(8192).map(R::arrays))
+    file.append_all(&encoder, batches).map(drop)
 }
 
 /// Writes the batches that `produce` hands to its argument. Another thread encodes them meanwhile.
@@ -253,7 +257,7 @@ pub fn write_rows<R: Row>(
 
 pub fn read_batches(file: File, mut take: impl FnMut(&RecordBatch) -> Result<()>) -> Result<()> {
     ParquetRecordBatchReaderBuilder::try_new(file)?
-        .with_batch_size(8192)
+        .with_batch_size(BATCH_ROWS)
         .build()?
         .try_for_each(|batch| take(&batch?))
 }

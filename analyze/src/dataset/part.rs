@@ -70,7 +70,7 @@ impl Part {
     pub fn direct(ingest: Ingest) -> Part {
         let checkpoint = &ingest.description().checkpoint;
         let (recording, host) = (checkpoint.recording.clone(), checkpoint.machine.host.clone());
-        let info = RecordingRow::of(&ingest).remove(0);
+        let info = ingest.recording_row();
         Part { recording, host, info, tables: Tables::Direct(Box::new(ingest), Scratch::default()) }
     }
 
@@ -111,7 +111,7 @@ impl Part {
     pub fn rows<R: Described>(&self) -> Result<Vec<R>> {
         match &self.tables {
             Tables::Stored(stored) => stored.rows(),
-            Tables::Direct(ingest, _) => Ok(R::of(ingest)),
+            Tables::Direct(ingest, _) => Ok(R::of(ingest)?.collect()),
         }
     }
 

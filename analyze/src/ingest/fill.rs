@@ -2,8 +2,9 @@
 
 use pmulog_format::chunk::{Field, Samples, Sideband};
 use pmulog_format::meta::Meaning;
+use pmulog_format::perf::Attr;
 
-use super::resolver::{Mode, Moment};
+use super::space_cache::{Mode, Moment};
 use super::{Resolver, Rows};
 use crate::tables::{Column, NULL, SampleTable};
 
@@ -208,9 +209,9 @@ impl<'a> Batch<'a> {
                 each!(BranchFlags else NULL, |pick| [NULL, 1, 0, 1][flags(pick) as usize & 3])
             }
             BlockStart => {
-                let count = of(Field::BranchCount);
+                let (count, is_whole) = (of(Field::BranchCount), has_every_branch(attr));
                 each!(BranchTo else 0, |pick| {
-                    let has_older = u64::from(pick.position) + 1 < count(pick);
+                    let has_older = is_whole && u64::from(pick.position) + 1 < count(pick);
                     if has_older { to(Pick { entry: pick.entry + 1, ..pick }) as i64 } else { 0 }
                 })
             }
@@ -218,6 +219,14 @@ impl<'a> Batch<'a> {
             BranchFlags => each!(BranchFlags else 0, |pick| flags(pick) as i64),
         }
     }
+}
+
+/// Where only calls, returns or the like were kept, others lie between two entries.
+fn has_every_branch(attr: &Attr) -> bool {
+    // `PERF_SAMPLE_BRANCH_ANY`, and `PERF_SAMPLE_BRANCH_ANY_CALL` to `PERF_SAMPLE_BRANCH_CALL`.
+    const ANY: u64 = 1 << 3;
+    const KINDS: u64 = 0x3ff << 4;
+    attr.branch_sample_type & ANY != 0 || attr.branch_sample_type & KINDS == 0
 }
 
 impl Rows for (&Batch<'_>, &mut Resolver<'_>) {

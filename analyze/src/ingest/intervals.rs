@@ -11,7 +11,7 @@ use std::sync::Arc;
 use pmulog_format::meta::Meaning;
 
 use super::Ingest;
-use super::readings::coverage;
+use super::cells::{small, wide};
 use crate::import::{Count, Reading};
 use crate::tables::{EventRow, IntervalRow};
 
@@ -96,6 +96,10 @@ fn slot(event: &EventRow) -> Option<usize> {
         .filter(|_| whole && (event.is_counted() || event.is_gauge()))
 }
 
+pub fn is_input(event: &EventRow) -> bool {
+    slot(event).is_some()
+}
+
 pub struct Deriver<'a> {
     events: &'a [EventRow],
     slots: Vec<Option<usize>>,
@@ -127,7 +131,7 @@ fn is_other_core_type(first: &EventRow, event: &EventRow) -> bool {
 /// A log has a row for each kind of core. Those of CPUs add up. Those of a task were each scaled to
 /// the whole of its time, and so are weighed by the share that it spent there.
 fn join_core_types(first: &Count, other: &Count, whole_cpus: bool) -> Count {
-    let shares = [first, other].map(|count| coverage(count).unwrap_or(1.0));
+    let shares = [first, other].map(|count| count.share().unwrap_or(1.0));
     let both = shares[0] + shares[1];
     let weights =
         if whole_cpus || both == 0.0 { [1.0; 2] } else { shares.map(|share| share / both) };
@@ -158,7 +162,7 @@ impl Inputs<'_> {
     #[inline]
     fn exact(&self, meaning: Meaning) -> Option<f64> {
         self.count(meaning)
-            .filter(|count| coverage(count).is_none_or(|share| share > 0.999_999))?
+            .filter(|count| count.share().is_none_or(|share| share > 0.999_999))?
             .value
     }
 
@@ -214,9 +218,9 @@ impl<'a> Deriver<'a> {
         let percent = |share: f64| 100.0 * share.clamp(0.0, 1.0);
         Some(IntervalRow {
             time_ns: reading.time_ns as i64,
-            duration_ns: reading.duration_ns.map(|ns| ns as i64),
-            cpu: reading.place.cpu.map(|cpu| cpu as i32),
-            cpus: reading.place.cpus.map(|cpus| cpus as i32),
+            duration_ns: wide(reading.duration_ns),
+            cpu: small(reading.place.cpu),
+            cpus: small(reading.place.cpus),
             method: method.map(|method| self.names[method as usize].clone()),
             busy_percent: clock.busy.map(percent),
             avg_mhz: clock.avg_mhz,

@@ -1,19 +1,22 @@
 //! Works the tables of a dataset out of an importer's raw data, each only when it is asked for.
 
+mod cells;
 mod clocks;
 mod counter;
 mod describe;
+mod events;
 mod fill;
 mod intervals;
 mod memory_nodes;
 mod readings;
 mod resolver;
+mod space_cache;
 mod tally;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::Result;
-use pmulog_format::chunk::Fields;
+use pmulog_format::chunk::{Fields, Sideband};
 use pmulog_format::perf::Attr;
 use polars::prelude::DataFrame;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -38,6 +41,9 @@ pub struct Ingest {
     pub source: Box<dyn Source>,
     pub events: Vec<EventRow>,
     attrs: Vec<Attr>,
+    /// Moved out of the description, and in the order of time. There may be millions, so `names`
+    /// and `threads` refer to them and make no copy.
+    sideband: Arc<Vec<Sideband>>,
     origin: Origin,
     binaries: Arc<Binaries>,
     names: OnceLock<Names>,
@@ -52,7 +58,8 @@ pub struct Ingest {
 impl Ingest {
     /// `written_ns` is the input file's time of change, by the wall clock.
     pub fn new(mut source: Box<dyn Source>, written_ns: i64, binaries: Arc<Binaries>) -> Ingest {
-        source.description_mut().sideband.sort_by_key(|record| record.time_ns);
+        let mut sideband = std::mem::take(&mut source.description_mut().sideband);
+        sideband.sort_by_key(|record| record.time_ns);
         let description = source.description();
         let checkpoint = &description.checkpoint;
         let this_host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
@@ -66,9 +73,10 @@ impl Ingest {
             },
         };
         Ingest {
-            events: describe::events(description),
+            events: events::rows(description),
             attrs: checkpoint.events.iter().map(|event| Attr::parse(&event.attr)).collect(),
             source,
+            sideband: Arc::new(sideband),
             origin,
             binaries,
             names: OnceLock::new(),
@@ -85,14 +93,19 @@ impl Ingest {
     }
 
     fn names(&self) -> &Names {
-        let Description { sideband, symbols, .. } = self.description();
         self.names.get_or_init(|| {
-            Names::new(Spaces::new(sideband), symbols, self.origin.clone(), self.binaries.clone())
+            let spaces = Spaces::new(self.sideband.clone());
+            Names::new(
+                spaces,
+                &self.description().symbols,
+                self.origin.clone(),
+                self.binaries.clone(),
+            )
         })
     }
 
     fn threads(&self) -> &Threads {
-        self.threads.get_or_init(|| Threads::new(&self.description().sideband))
+        self.threads.get_or_init(|| Threads::new(self.sideband.clone()))
     }
 
     fn memory_nodes(&self) -> &MemoryNodes {

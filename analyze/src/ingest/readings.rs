@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::intervals::Deriver;
-use super::{Ingest, Method};
+use super::Ingest;
+use super::cells::{small, wide};
+use super::intervals::{Deriver, is_input};
 use crate::import::{Count, Reading};
-use crate::tables::{CounterRow, EventRow, IntervalRow};
-
-const BATCH_ROWS: usize = 8192;
+use crate::tables::{BATCH_ROWS, CounterRow, EventRow, IntervalRow};
 
 impl Ingest {
     /// The rows of the events that `wanted` picks by their id.
@@ -45,7 +44,7 @@ impl Ingest {
 
     pub fn intervals(&self, emit: impl FnMut(&[IntervalRow]) -> Result<()>) -> Result<()> {
         let Some(deriver) = Deriver::new(self) else { return Ok(()) };
-        self.in_batches(Method::uses, emit, |reading, rows| rows.extend(deriver.interval(reading)))
+        self.in_batches(is_input, emit, |reading, rows| rows.extend(deriver.interval(reading)))
     }
 
     fn in_batches<R>(
@@ -70,8 +69,6 @@ impl Ingest {
     }
 
     fn counter(&self, reading: &Reading, count: &Count, event: Arc<str>) -> CounterRow {
-        let small = |value: Option<u32>| value.map(|value| value as i32);
-        let wide = |value: Option<u64>| value.map(|value| value as i64);
         let trusted = self.events[count.event as usize].self_test_passed != Some(false);
         CounterRow {
             time_ns: reading.time_ns as i64,
@@ -85,16 +82,8 @@ impl Ingest {
             delta: wide(count.delta),
             enabled_ns: wide(count.enabled_ns),
             running_ns: wide(count.running_ns),
-            coverage_percent: coverage(count).map(|share| 100.0 * share),
+            coverage_percent: count.share().map(|share| 100.0 * share),
             value: count.value.filter(|_| trusted),
         }
     }
-}
-
-/// The share of its enabled time in which a counter ran.
-pub(super) fn coverage(count: &Count) -> Option<f64> {
-    let Some((enabled_ns, running_ns)) = count.enabled_ns.zip(count.running_ns) else {
-        return count.coverage;
-    };
-    Some(if running_ns >= enabled_ns { 1.0 } else { running_ns as f64 / enabled_ns as f64 })
 }

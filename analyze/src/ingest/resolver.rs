@@ -6,42 +6,14 @@ use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Ingest;
+use super::space_cache::{Mode, Moment, Space, SpaceCache, slot};
 use crate::data_src::DataSrc;
-use crate::symbols::{Found, Scope, SymbolKey};
+use crate::symbols::SymbolKey;
 use crate::tables::{Address, NULL, StackRow};
 
 const CODE_BITS: u32 = 14;
-const SPACE_BITS: u32 = 13;
 const THREAD_BITS: u32 = 12;
 const SOURCE_BITS: u32 = 8;
-
-/// Whose address it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
-    /// The process's if it has such a mapping, and otherwise the kernel's.
-    #[default]
-    Either,
-    User,
-    Kernel,
-    /// A guest's or a hypervisor's, whose mappings are not recorded.
-    Foreign,
-}
-
-impl Mode {
-    pub fn of_misc(misc: u64) -> Mode {
-        [Mode::Either, Mode::Kernel, Mode::User]
-            .get((misc & 7) as usize)
-            .copied()
-            .unwrap_or(Mode::Foreign)
-    }
-}
-
-/// Who ran, and when.
-#[derive(Clone, Copy)]
-pub struct Moment {
-    pub pid: u32,
-    pub time_ns: u64,
-}
 
 /// What tells two stacks apart. By function alone there are far fewer.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,16 +34,6 @@ pub struct Code {
 }
 
 #[derive(Clone, Default)]
-struct Space<'a> {
-    pid: u32,
-    mode: Mode,
-    found: Found,
-    mapping_id: i64,
-    /// For code, and for data; each found when first needed.
-    scopes: [Option<Option<Scope<'a>>>; 2],
-}
-
-#[derive(Clone, Default)]
 struct Thread {
     tid: u32,
     times: std::ops::Range<u64>,
@@ -82,9 +44,7 @@ pub struct Resolver<'a> {
     pub(super) ingest: &'a Ingest,
     detail: StackDetail,
     code: Vec<Code>,
-    /// Indexes into `found`, by a fine and by a coarse part of the address.
-    slots: Vec<u32>,
-    found: Vec<Space<'a>>,
+    spaces: SpaceCache<'a>,
     threads: Vec<Thread>,
     sources: Vec<(u64, i64)>,
     symbol_ids: FxHashSet<i64>,
@@ -95,19 +55,13 @@ pub struct Resolver<'a> {
     identity: Vec<[u8; 8]>,
 }
 
-#[inline]
-fn slot(key: u64, pid: u32, bits: u32) -> usize {
-    ((key ^ u64::from(pid) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
-}
-
 impl<'a> Resolver<'a> {
     pub fn new(ingest: &'a Ingest, detail: StackDetail) -> Self {
         Resolver {
             ingest,
             detail,
             code: Vec::new(),
-            slots: vec![0; 4 << SPACE_BITS],
-            found: vec![Space::default()],
+            spaces: SpaceCache::new(),
             threads: vec![Thread::default(); 1 << THREAD_BITS],
             sources: vec![(0, DataSrc(0).source() as i64); 1 << SOURCE_BITS],
             symbol_ids: FxHashSet::default(),
@@ -120,27 +74,10 @@ impl<'a> Resolver<'a> {
 
     #[inline]
     fn space(&mut self, at: Moment, mode: Mode, address: u64, granule_bits: u32) -> &mut Space<'a> {
-        let holds = |space: &Space| {
-            let Found { addresses, times, .. } = &space.found;
-            addresses.contains(&address)
-                && times.contains(&at.time_ns)
-                && (space.pid, space.mode) == (at.pid, mode)
-        };
-        // The fine slot keeps small neighbours apart; the coarse one serves all of a large mapping.
-        let [fine, coarse] = [address >> granule_bits, !address >> 30]
-            .map(|part| slot(part, at.pid, SPACE_BITS + 2));
-        if !holds(&self.found[self.slots[fine] as usize]) {
-            if !holds(&self.found[self.slots[coarse] as usize]) {
-                if self.found.len() == 1 << SPACE_BITS {
-                    self.found.truncate(1);
-                    self.slots.fill(0);
-                }
-                self.slots[coarse] = self.found.len() as u32;
-                self.found.push(look_up(self.ingest, at, mode, address));
-            }
-            self.slots[fine] = self.slots[coarse];
-        }
-        &mut self.found[self.slots[fine] as usize]
+        // The kernel is the same in every process.
+        let pid = if mode == Mode::Kernel { Sideband::NO_TASK } else { at.pid };
+        let all = || &self.ingest.names().spaces;
+        self.spaces.get(Moment { pid, ..at }, mode, address, granule_bits, all)
     }
 
     #[inline]
@@ -187,7 +124,7 @@ impl<'a> Resolver<'a> {
         let names = self.ingest.names();
         let Space { found, mapping_id, scopes, .. } = self.space(at, mode, address, 16);
         // Without frame pointers, a stack holds stray words, and those that point at data name no code.
-        let is_code = |&index: &u32| names.spaces.mappings[index as usize].mapping.executable;
+        let is_code = |&index: &u32| names.spaces.get(index).mapping.executable;
         let scope =
             scopes[0].get_or_insert_with(|| Some(names.scope(found.mapping.filter(is_code)?)));
         let symbol = scope.as_ref().map_or((SymbolKey::Unmapped, 0), |scope| scope.code(address));
@@ -286,31 +223,4 @@ impl Drop for Resolver<'_> {
             seen.extend(self.symbols.drain(..));
         }
     }
-}
-
-#[inline(never)]
-fn look_up<'a>(ingest: &Ingest, at: Moment, mode: Mode, address: u64) -> Space<'a> {
-    let spaces = &ingest.names().spaces;
-    let find = |pid| spaces.find(pid, at.time_ns, address);
-    let found = match mode {
-        Mode::Foreign => Found { mapping: None, addresses: 0..u64::MAX, times: 0..u64::MAX },
-        Mode::Kernel => find(Sideband::NO_TASK),
-        Mode::User => find(at.pid),
-        Mode::Either => match find(at.pid) {
-            Found { mapping: None, addresses, times } => {
-                let kernel = find(Sideband::NO_TASK);
-                let overlap = |a: std::ops::Range<u64>, b: std::ops::Range<u64>| {
-                    a.start.max(b.start)..a.end.min(b.end)
-                };
-                Found {
-                    mapping: kernel.mapping,
-                    addresses: overlap(addresses, kernel.addresses),
-                    times: overlap(times, kernel.times),
-                }
-            }
-            own => own,
-        },
-    };
-    let mapping_id = found.mapping.map_or(NULL, |index| spaces.mappings[index as usize].id);
-    Space { pid: at.pid, mode, found, mapping_id, scopes: [None; 2] }
 }

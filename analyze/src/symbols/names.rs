@@ -26,7 +26,7 @@ pub struct Origin {
 /// A file, the kernel, or the code that one process generated.
 struct Object {
     /// The first of its mappings.
-    mapping: usize,
+    mapping: u32,
     id: i64,
     table: OnceLock<Option<SymbolTable>>,
     /// The symbols' addresses alone, which are searched far faster than the symbols.
@@ -96,10 +96,10 @@ enum Identity<'a> {
 }
 
 impl<'a> Identity<'a> {
-    fn of(Mapped { pid, mapping, .. }: &'a Mapped) -> Self {
+    fn of(Mapped { pid, mapping, .. }: Mapped<'a>) -> Self {
         match pid {
             None => Identity::Kernel,
-            Some(pid) if is_anonymous(mapping) => Identity::Generated(*pid),
+            Some(pid) if is_anonymous(mapping) => Identity::Generated(pid),
             Some(_) if mapping.build_id.is_empty() => Identity::File(&mapping.path, mapping.inode),
             Some(_) => Identity::Build(&mapping.build_id),
         }
@@ -134,8 +134,8 @@ impl Names {
             }
         }
         let (mut objects, mut numbers) = (Vec::new(), FxHashMap::default());
-        let mut object_of = Vec::with_capacity(spaces.mappings.len());
-        for (mapping, mapped) in spaces.mappings.iter().enumerate() {
+        let mut object_of = Vec::new();
+        for (mapping, mapped) in (0..).zip(spaces.iter()) {
             object_of.push(*numbers.entry(Identity::of(mapped)).or_insert_with_key(|identity| {
                 let table = tables.remove(identity).map_or_else(OnceLock::new, |mut table| {
                     table.symbols.sort_by_key(|symbol| symbol.address);
@@ -157,13 +157,13 @@ impl Names {
 
     fn table(&self, object: u32) -> Option<&SymbolTable> {
         let object = &self.objects[object as usize];
-        object.table.get_or_init(|| self.load(&self.spaces.mappings[object.mapping])).as_ref()
+        object.table.get_or_init(|| self.load(self.spaces.get(object.mapping))).as_ref()
     }
 
-    fn load(&self, mapped: &Mapped) -> Option<SymbolTable> {
+    fn load(&self, mapped: Mapped) -> Option<SymbolTable> {
         match Identity::of(mapped) {
             Identity::Kernel => {
-                let mut mappings = self.spaces.mappings.iter().map(|mapped| &mapped.mapping);
+                let mut mappings = self.spaces.iter().map(|mapped| mapped.mapping);
                 let kernel = mappings.find(|mapping| mapping.path.starts_with(KERNEL))?;
                 kernel::table(kernel, &self.origin, &self.binaries)
             }
@@ -187,7 +187,7 @@ impl Names {
 
     pub fn scope(&self, mapping: u32) -> Scope<'_> {
         let (number, Mapped { pid, mapping, .. }) =
-            (self.object_of[mapping as usize], &self.spaces.mappings[mapping as usize]);
+            (self.object_of[mapping as usize], self.spaces.get(mapping));
         let object = &self.objects[number as usize];
         let placed =
             self.table(number).and_then(|table| Some((&table.symbols[..], bias(table, mapping)?)));
@@ -215,13 +215,14 @@ impl Names {
     /// from the nearest code below.
     pub fn data_anchor(&self, mapping: u32, pid: u32, time_ns: u64) -> Option<u32> {
         const MOST_MAPPINGS_OF_A_FILE: usize = 12;
-        let mut address = self.spaces.mappings[mapping as usize].mapping.start;
-        if self.spaces.mappings[mapping as usize].pid.is_none() {
+        let data = self.spaces.get(mapping);
+        if data.pid.is_none() {
             return Some(mapping);
         }
+        let mut address = data.mapping.start;
         for _ in 0..MOST_MAPPINGS_OF_A_FILE {
             let found = self.spaces.find(pid, time_ns, address);
-            let mapped = found.mapping.map(|index| &self.spaces.mappings[index as usize].mapping);
+            let mapped = found.mapping.map(|index| self.spaces.get(index).mapping);
             if mapped.is_some_and(|mapping| mapping.executable && !is_anonymous(mapping)) {
                 return found.mapping;
             }
@@ -239,8 +240,7 @@ impl Names {
                 mapping: None,
             };
         };
-        let Mapped { pid, mapping, .. } =
-            &self.spaces.mappings[self.objects[object as usize].mapping];
+        let Mapped { pid, mapping, .. } = self.spaces.get(self.objects[object as usize].mapping);
         let path = if pid.is_none() { KERNEL } else { &mapping.path };
         let symbol = match (key, self.table(object)) {
             (SymbolKey::Named { index, .. }, Some(table)) => {

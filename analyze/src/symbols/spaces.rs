@@ -4,7 +4,7 @@
 //! starts a new *life* of a pid, and a forked life sees its parent's mappings as of the fork.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use pmulog_format::chunk::{Detail, Mapping, Sideband};
 use pmulog_format::symbols::KERNEL;
@@ -12,15 +12,16 @@ use rustc_hash::FxHashMap;
 
 use crate::tables::content_id;
 
-pub struct Mapped {
+#[derive(Clone, Copy)]
+pub struct Mapped<'a> {
     pub id: i64,
     pub time_ns: u64,
     /// `None` for the kernel.
     pub pid: Option<u32>,
-    pub mapping: Mapping,
+    pub mapping: &'a Mapping,
 }
 
-impl Mapped {
+impl Mapped<'_> {
     /// Its path, less the reference symbol that perf appends to the kernel's.
     pub fn name(&self) -> &str {
         if self.mapping.path.starts_with(KERNEL) { KERNEL } else { &self.mapping.path }
@@ -30,7 +31,7 @@ impl Mapped {
 /// An answer, with the addresses and times for which it also holds.
 #[derive(Clone, Debug, Default)]
 pub struct Found {
-    /// An index into [`Spaces::mappings`].
+    /// For [`Spaces::get`].
     pub mapping: Option<u32>,
     pub addresses: Range<u64>,
     pub times: Range<u64>,
@@ -47,37 +48,51 @@ struct Life {
 /// A segment tree over the stretches between mapping boundaries. A mapping is listed in the
 /// fewest nodes that cover it, so the mappings over an address lie on one path to the root.
 struct Index {
-    boundaries: Vec<u64>,
-    nodes: Vec<Vec<u32>>,
+    boundaries: Box<[u64]>,
+    /// Where each node's mappings begin in `listed`, and where those of the last end.
+    firsts: Box<[u32]>,
+    listed: Box<[u32]>,
+}
+
+struct Entry {
+    id: i64,
+    time_ns: u64,
+    /// `None` for [`Spaces::upper_half`].
+    record: Option<u32>,
 }
 
 pub struct Spaces {
+    records: Arc<Vec<Sideband>>,
+    /// Stands for the kernel where the records do not say where it is.
+    upper_half: Mapping,
     /// In the order of time.
-    pub mappings: Vec<Mapped>,
+    mappings: Vec<Entry>,
     lives: Vec<Life>,
     lives_of: FxHashMap<u32, Vec<usize>>,
 }
 
 impl Spaces {
     /// `records` are in the order of time.
-    pub fn new(records: &[Sideband]) -> Spaces {
-        let mut spaces =
-            Spaces { mappings: Vec::new(), lives: Vec::new(), lives_of: Default::default() };
-        let is_kernel = |record: &Sideband| matches!(&record.detail, Detail::Map(map) if map.path.starts_with(KERNEL));
+    pub fn new(records: Arc<Vec<Sideband>>) -> Spaces {
+        let upper_half = Mapping {
+            start: 1 << 63,
+            length: u64::MAX >> 1,
+            executable: true,
+            path: KERNEL.into(),
+            ..Mapping::default()
+        };
+        let (mappings, lives, lives_of) = Default::default();
+        let mut spaces = Spaces { records: records.clone(), upper_half, mappings, lives, lives_of };
+        let is_kernel = |record: &Sideband| match &record.detail {
+            Detail::Map(mapping) => mapping.path.starts_with(KERNEL),
+            _ => false,
+        };
         if !records.iter().any(is_kernel) {
-            let (start, length) = (1 << 63, u64::MAX >> 1);
-            let upper_half = Mapping {
-                start,
-                length,
-                executable: true,
-                path: KERNEL.into(),
-                ..Mapping::default()
-            };
-            spaces.map(Sideband::NO_TASK, 0, upper_half);
+            spaces.map(Sideband::NO_TASK, 0, None);
         }
-        for record in records {
+        for (index, record) in (0..).zip(&*records) {
             match &record.detail {
-                Detail::Map(mapping) => spaces.map(record.pid, record.time_ns, mapping.clone()),
+                Detail::Map(_) => spaces.map(record.pid, record.time_ns, Some(index)),
                 Detail::Comm { exec: true, .. } => spaces.begin(record.pid, record.time_ns, None),
                 Detail::Fork { parent_pid, .. } if *parent_pid != record.pid => {
                     let parent = spaces.latest_life(*parent_pid);
@@ -89,6 +104,24 @@ impl Spaces {
         spaces
     }
 
+    pub fn get(&self, mapping: u32) -> Mapped<'_> {
+        let Entry { id, time_ns, record } = self.mappings[mapping as usize];
+        let (pid, mapping) = self.recorded(record);
+        Mapped { id, time_ns, pid: (pid != Sideband::NO_TASK).then_some(pid), mapping }
+    }
+
+    /// In the order of time.
+    pub fn iter(&self) -> impl Iterator<Item = Mapped<'_>> {
+        (0..self.mappings.len() as u32).map(|mapping| self.get(mapping))
+    }
+
+    fn recorded(&self, record: Option<u32>) -> (u32, &Mapping) {
+        match record.map(|index| &self.records[index as usize]) {
+            Some(Sideband { pid, detail: Detail::Map(mapping), .. }) => (*pid, mapping),
+            _ => (Sideband::NO_TASK, &self.upper_half),
+        }
+    }
+
     fn latest_life(&self, pid: u32) -> Option<usize> {
         self.lives_of.get(&pid)?.last().copied()
     }
@@ -98,15 +131,14 @@ impl Spaces {
         self.lives.push(Life { start_ns, parent, ..Life::default() });
     }
 
-    fn map(&mut self, pid: u32, time_ns: u64, mapping: Mapping) {
+    fn map(&mut self, pid: u32, time_ns: u64, record: Option<u32>) {
         let life = self.latest_life(pid).unwrap_or_else(|| {
             self.begin(pid, 0, None);
             self.lives.len() - 1
         });
         self.lives[life].mappings.push(self.mappings.len() as u32);
-        let id = content_id((pid, time_ns, &mapping));
-        let pid = (pid != Sideband::NO_TASK).then_some(pid);
-        self.mappings.push(Mapped { id, time_ns, pid, mapping });
+        let id = content_id((pid, time_ns, self.recorded(record).1));
+        self.mappings.push(Entry { id, time_ns, record });
     }
 
     /// Looks in one process, or in the kernel for [`Sideband::NO_TASK`].
@@ -131,15 +163,15 @@ impl Spaces {
     }
 
     fn search(&self, life: &Life, time_ns: u64, address: u64, found: &mut Found) {
-        let Index { boundaries, nodes } = life.index.get_or_init(|| self.index(life));
+        let Index { boundaries, firsts, listed } = life.index.get_or_init(|| self.index(life));
         let stretch = boundaries.partition_point(|&boundary| boundary <= address);
         let below = stretch.checked_sub(1).map_or(0, |at| boundaries[at]);
         let above = boundaries.get(stretch).copied().unwrap_or(u64::MAX);
         found.addresses = found.addresses.start.max(below)..found.addresses.end.min(above);
         let mapped_at = |mapping: u32| self.mappings[mapping as usize].time_ns;
-        let mut node = stretch + nodes.len() / 2;
+        let mut node = stretch + boundaries.len() + 1;
         while node > 0 {
-            let covering = &nodes[node];
+            let covering = &listed[firsts[node] as usize..firsts[node + 1] as usize];
             let (earlier, later) = covering
                 .split_at(covering.partition_point(|&mapping| mapped_at(mapping) <= time_ns));
             found.mapping = found.mapping.max(earlier.last().copied());
@@ -152,28 +184,34 @@ impl Spaces {
 
     fn index(&self, life: &Life) -> Index {
         let ends = |&index: &u32| {
-            let mapping = &self.mappings[index as usize].mapping;
+            let mapping = self.get(index).mapping;
             [mapping.start, mapping.start.saturating_add(mapping.length)]
         };
         let mut boundaries: Vec<u64> = life.mappings.iter().flat_map(ends).collect();
         boundaries.sort_unstable();
         boundaries.dedup();
         let leaves = boundaries.len() + 1;
-        let mut nodes = vec![Vec::new(); 2 * leaves];
+        let mut pairs = Vec::new();
         for index in &life.mappings {
             let [mut left, mut right] =
                 ends(index).map(|end| leaves + boundaries.partition_point(|&at| at <= end));
             while left < right {
                 if left % 2 == 1 {
-                    nodes[left].push(*index);
+                    pairs.push((left, *index));
                 }
                 if right % 2 == 1 {
-                    nodes[right - 1].push(*index);
+                    pairs.push((right - 1, *index));
                 }
                 (left, right) = (left.div_ceil(2), right / 2);
             }
         }
-        Index { boundaries, nodes }
+        pairs.sort_unstable();
+        let first = |node| pairs.partition_point(|&(own, _)| own < node) as u32;
+        Index {
+            boundaries: boundaries.into(),
+            firsts: (0..=2 * leaves).map(first).collect(),
+            listed: pairs.iter().map(|&(_, mapping)| mapping).collect(),
+        }
     }
 }
 
@@ -215,12 +253,12 @@ mod tests {
                 Sideband { time_ns: 2 * step, cpu: None, pid: random.u32(..3), tid: 0, detail }
             };
             let records: Vec<Sideband> = (1..50).map(&mut record).collect();
-            let spaces = Spaces::new(&records);
+            let spaces = Spaces::new(Arc::new(records.clone()));
             for _ in 0..100 {
                 let (pid, time_ns, address) =
                     (random.u32(..3), random.u64(..110), random.u64(..90));
                 let found = spaces.find(pid, time_ns, address);
-                let mapping = found.mapping.map(|index| &spaces.mappings[index as usize].mapping);
+                let mapping = found.mapping.map(|index| spaces.get(index).mapping);
                 assert_eq!(mapping, replay(&records, pid, time_ns, address));
                 let (time_ns, address) = (found.times.end.min(200) - 1, found.addresses.start);
                 assert_eq!(mapping, replay(&records, pid, time_ns, address));

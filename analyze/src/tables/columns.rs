@@ -114,7 +114,7 @@ columns! {
     ToSymbolId "to_symbol_id" Wide [BranchTo, Task, Time];
     /// Null where the processor does not say.
     Mispredicted "mispredicted" Flag "or null" [BranchFlags];
-    /// Where the straight run that this branch ends began; 0 for the oldest entry.
+    /// Where the straight run that this branch ends began; 0 for the oldest entry, and if only some kinds of branch were recorded.
     BlockStart "block_start" Wide [BranchTo];
     /// Core cycles since the branch before; null where the processor does not say.
     BlockCycles "cycles" Small "or null" [BranchFlags];

@@ -16,6 +16,9 @@ pub use row::{ColumnSpec, Row, Schema};
 /// Raised when a release writes tables that the one before could not read.
 pub const DATASET_VERSION: i32 = 1;
 
+/// Rows are turned into columns this many at a time, which keeps them in the cache.
+pub const BATCH_ROWS: usize = 8192;
+
 /// An id that is the same wherever and whenever the same thing is converted.
 pub fn content_id(content: impl std::hash::Hash) -> i64 {
     let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();

@@ -4,6 +4,7 @@ mod fuzzed;
 mod limits;
 mod perf_corpus;
 mod perf_live;
+mod perf_records;
 mod perf_script;
 mod saved_logs;
 mod stat_logs;
@@ -11,7 +12,7 @@ mod turbostat_logs;
 
 use std::path::{Path, PathBuf};
 
-use pmulog_tests::{Run, analyze, repository};
+use pmulog_tests::{Run, analyze, repository, rows};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
@@ -34,10 +35,6 @@ fn log(name: &str) -> PathBuf {
 
 fn read(path: impl AsRef<Path>) -> String {
     std::fs::read_to_string(path).unwrap()
-}
-
-fn rows<'a>(report: &'a Value, table: &str) -> &'a [Value] {
-    report[table].as_array().unwrap_or_else(|| panic!("no {table} in {report}"))
 }
 
 /// Each event of `analyze counters`, with its value.

@@ -261,6 +261,8 @@ fn smis_are_counted_once_however_perf_summed_them() {
         ("perf-5.4-in.txt", 35),
         ("perf-6.14.json", 3),
         ("perf-smi-cost-5.4.txt", 3),
+        ("perf-smi-cost-6.1.csv", 5),
+        ("perf-smi-cost-6.1.json", 5),
         ("perf-smi-cost-6.12.csv", 35),
     ] {
         assert_eq!(report("smi", log(name))["summary"]["smi_count"], count, "{name}");
@@ -270,6 +272,35 @@ fn smis_are_counted_once_however_perf_summed_them() {
         Some(1.5),
         "the cost",
     );
+}
+
+#[test]
+fn unnamed_metrics_are_read_only_where_they_are_surely_those_of_smi_cost() {
+    for text in [
+        "# started on Mon Jan  4 15:44:06 2027\n\n\n0.1,4,,\n",
+        "$ perf stat --smi-cost -x, -a sleep 1\n\n0.1,4,,\n",
+        "socket,cpus\nS0;2;0.1;4;;\n",
+        " time,\n     1.000500000\t0.1\t4\t\t\n",
+    ] {
+        assert_eq!(total(&counters(text), "SMI#"), Some(4.0), "{text}");
+    }
+    let refusal = |text| analyze().arg("info").arg(file(text).path()).fails(1);
+    assert!(refusal("\n0.1,4,,\n").contains("line 2 does not say what its numbers are"));
+    // Other metrics, which perf 6.1 does not name either.
+    refusal(" time,\n     1.000500000,1.25,4,\n");
+    refusal(" time,\n     1.000500000,12.5,40.1,7.4,40.0,\n");
+}
+
+#[test]
+fn a_sum_that_lacks_a_thread_which_ran_says_so() {
+    let with = |percent| {
+        counters(&format!(
+            "web-7,500,,cycles,5000000,100.00,,\nweb-8,<not counted>,,cycles,0,{percent},,\n"
+        ))
+    };
+    let (slept, missed) = (with("100.00"), with("0.00"));
+    assert_eq!([total(&slept, "cycles"), total(&missed, "cycles")], [Some(500.0); 2]);
+    assert!(!said(&slept).contains("too small") && said(&missed).contains("too small"));
 }
 
 #[test]

@@ -2,8 +2,11 @@
 
 use std::fmt::Write;
 
-use pmulog_tests::{Run, analyze, assert_near};
-use serde_json::Value;
+use pmulog_format::chunk::Reads;
+use pmulog_format::meta::{Event, Role};
+use pmulog_tests::simulate::{Clock, SECOND, START, Simulation, scenarios};
+use pmulog_tests::{Run, analyze, assert_near, report};
+use serde_json::{Value, json};
 
 use crate::{Scratch, assert_says, row, rows};
 
@@ -81,6 +84,32 @@ fn nothing_is_said_of_the_time_after_the_smi_counter_died() {
 }
 
 #[test]
+fn a_counter_that_was_reset_leaves_a_gap_with_that_reason() {
+    let mut simulation = Simulation::new(2, 3.0);
+    let event = Event { name: "branches".into(), role: Role::Counted, ..Event::default() };
+    simulation.checkpoint.events.push(event);
+    let scratch = Scratch::with(&simulation, |frames| {
+        let mut reads = Reads::default();
+        for (cpu, totals) in [(0, [0, 100, 200, 300]), (1, [0, 100, 20, 120])] {
+            for (second, total) in (0..).zip(totals) {
+                let ran_ns = second * SECOND;
+                reads.push(START.time_ns + ran_ns, Some(cpu), 0, (ran_ns, ran_ns), &[total]);
+            }
+        }
+        frames.chunk(0, &reads);
+    });
+    for input in [scratch.file.clone(), scratch.converted()] {
+        let (start_ns, end_ns) = (START.time_ns + SECOND, START.time_ns + 2 * SECOND);
+        let cause = "the counter was reset";
+        let gap = json!({"start_ns": start_ns, "end_ns": end_ns, "cpu": 1, "event_id": 0, "cause": cause});
+        assert_eq!(rows(&report("info", &input), "gaps"), [gap]);
+        let counters = report("counters", &input);
+        assert_eq!(counters["totals"][0]["value"], 500);
+        assert_says(&counters, cause);
+    }
+}
+
+#[test]
 fn a_bare_count_has_no_period_and_pairs_have_theirs() {
     let once =
         log(&["msr/smi/"], |_, _, second| Some(if second == 3 { 7 } else { 0 })).report("smi");
@@ -91,11 +120,7 @@ fn a_bare_count_has_no_period_and_pairs_have_theirs() {
     let smis = (0..10).flat_map(|nth| {
         [0, 3_000_000].map(|later_ns| (502_000_000 + nth * 500_000_000 + later_ns, 100_000))
     });
-    let clock = pmulog_tests::simulate::Clock {
-        interval_ns: 10_000_000,
-        smis: smis.collect(),
-        ..Default::default()
-    };
+    let clock = Clock { interval_ns: 10_000_000, smis: smis.collect(), ..Default::default() };
     assert_says(&Scratch::clock(2, 6.0, clock).report("smi"), "about 2 every 500 ms");
 }
 
@@ -132,9 +157,8 @@ fn a_clock_with_holes_says_so_and_sums_weigh_as_their_cpus() {
 
 #[test]
 fn few_samples_are_no_evidence_of_a_change() {
-    let [many, few] = [5000, 14].map(|samples| {
-        Scratch::of(&pmulog_tests::simulate::scenarios::numa_server(2, 1.0, samples))
-    });
+    let [many, few] =
+        [5000, 14].map(|samples| Scratch::of(&scenarios::numa_server(2, 1.0, samples)));
     let report =
         analyze().arg("diff").args([&many.file, &few.file]).args(["--format", "json"]).json();
     let changed: Vec<&Value> =
