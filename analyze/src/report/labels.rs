@@ -1,5 +1,7 @@
 //! The keys by which samples can be grouped, and their values for the rows of a tally.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use clap::ValueEnum;
 use itertools::Itertools;
@@ -268,8 +270,8 @@ impl<'a> Labels<'a> {
             By::Process => {
                 let threads = self.threads()?;
                 let process = |(id, pid): (Option<i64>, Option<i64>)| {
-                    let named = id.and_then(|id| threads.get(&id)?.process.clone());
-                    named.or_else(|| Some(format!("pid {}", pid?)))
+                    let named = id.and_then(|id| threads.get(&id)?.process.as_deref());
+                    named.map(Cow::from).or_else(|| Some(format!("pid {}", pid?).into()))
                 };
                 column(name, ids.zip(ints(frame, "pid")?).map(process))
             }

@@ -106,7 +106,8 @@ fn of_one(recording: &Recording) -> Result<Vec<Finding>> {
     }
     texts.extend(notes(recording, "warning")?);
     let mut by_cause: BTreeMap<String, (i64, f64)> = BTreeMap::new();
-    // A throttled timer only makes an interval longer; the counts in it are whole.
+    // A throttled timer only makes an interval longer. Where the kernel stops the counters with it,
+    // `rec` marks that span as unwatched.
     let loses_data = |gap: &GapRow| {
         gap.cause != THROTTLED
             || recording.event(gap.event_id).is_none_or(|event| event.is_sampled())

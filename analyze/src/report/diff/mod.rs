@@ -9,6 +9,7 @@ mod set_up;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::words::{counted, figure};
 use super::{Finding, Report, Table, quality, side_by_side};
@@ -46,8 +47,13 @@ pub fn report(before: &Dataset, after: &Dataset) -> Result<Report> {
     let datasets = [before, after];
     let sides = side_by_side(&datasets, &datasets, |dataset| headlines::of(dataset))?;
     let names: BTreeSet<&Name> = sides.iter().flat_map(|side| worth_comparing(&side[0])).collect();
-    let mut changes: Vec<Change> =
-        names.into_iter().map(|name| Change::of(name, [&sides[0], &sides[1]])).collect();
+    let changes =
+        names.into_iter().map(|name| (name.metric, Change::of(name, [&sides[0], &sides[1]])));
+    let larger =
+        |change: &Change| change.before.into_iter().chain(change.after).fold(0.0, f64::max);
+    let changes =
+        changes.sorted_by(|a, b| a.0.cmp(&b.0).then(larger(&b.1).total_cmp(&larger(&a.1))));
+    let mut changes: Vec<Change> = changes.map(|(_, change)| change).collect();
     changes.sort_by_key(|change| (change.verdict != CHANGED, change.change.is_none()));
     let differences = set_up::differences(before, after)?;
     let compared = || changes.iter().filter(|change| change.change.is_some());

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use itertools::{Itertools, izip};
-use polars::prelude::{self as pl, DataFrame};
+use polars::prelude::{self as pl, DataFrame, IntoLazy, col};
 
 use super::choice::Choice;
 use super::{Options, shares, wall};
 use crate::dataset::Dataset;
 use crate::ingest::Key;
-use crate::report::frames::{counts, texts};
+use crate::report::frames::{cols, counts, texts};
 use crate::report::freq;
 use crate::report::labels::{self, By, Labels};
 use crate::tables::{Column, SampleTable::Samples};
@@ -61,7 +61,7 @@ pub fn measure(
     functions.with_column(pl::Column::new("mapping".into(), mappings))?;
 
     let inclusive = callers.map(|tally| shares::inclusive(&tally, &mut labels)).transpose()?;
-    let stacks = folded.map(|tally| fold(labels.add(tally, FOLDED, Samples)?)).transpose()?;
+    let stacks = folded.map(|tally| fold(tally, &mut labels)).transpose()?;
     Ok(Measured {
         functions,
         processes,
@@ -74,7 +74,12 @@ pub fn measure(
 }
 
 /// The process, then its frames from the outermost.
-fn fold(tally: DataFrame) -> Result<DataFrame> {
+fn fold(tally: DataFrame, labels: &mut Labels) -> Result<DataFrame> {
+    // Spelling a stack out is dear, and many threads and processes of one name have each.
+    let alike = labels.add(tally, &[By::Process], Samples)?.lazy();
+    let alike = alike.group_by(cols(&["process", "stack_id", "symbol_id"]));
+    let alike = alike.agg([col("samples").sum(), col("period").sum()]).collect()?;
+    let tally = labels.add(alike, &[By::Stack, By::Symbol], Samples)?;
     let frame = |name: Option<&str>| labels::frame_name(name.unwrap_or("[unknown]"));
     let rows = izip!(texts(&tally, "process")?, texts(&tally, "stack")?, texts(&tally, "symbol")?);
     let lines = rows.map(|(process, stack, symbol)| match stack {
