@@ -7,9 +7,10 @@ use pmulog_tests::{Arch, Guest};
 fn a_guest_survives_patches_to_code_that_other_cpus_are_running() {
     let Some(guest) = Guest::new(Arch::X86) else { return };
     let run = guest.with("SMP", 3).run(
-        "for cpus in 2 4; do taskset $cpus sh -c 'while :; do /bin/true; done' & done
-         for turn in $(seq 200); do echo $((turn % 2)) > /proc/sys/kernel/sched_schedstats; done
+        "mkfifo /tmp/silent; exec 3<> /tmp/silent
+         for cpus in 2 4; do taskset $cpus sh -c 'while :; do read -t 0.002 <&3; done' & done
+         for turn in $(seq 600); do echo $((turn % 2)) > /proc/sys/kernel/sched_schedstats; done
          echo patched $turn times",
     );
-    assert_eq!(run.console.trim(), "patched 200 times");
+    assert_eq!(run.console.trim(), "patched 600 times");
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use pmulog_tests::binary;
+use pmulog_tests::{binary, median};
 
 use crate::inputs;
 
@@ -32,8 +32,7 @@ pub fn time(program: &Path, words: &[&str], directory: &Path) -> Result<Timing, 
         let peak_kib: f64 = errors.lines().last().unwrap().parse().unwrap();
         peak_mb = peak_mb.max(peak_kib * 1024.0 / 1e6);
     }
-    times.sort_by(f64::total_cmp);
-    Ok(Timing { seconds: times[times.len() / 2], peak_mb })
+    Ok(Timing { seconds: median(times), peak_mb })
 }
 
 /// `diff` compares the input with itself.

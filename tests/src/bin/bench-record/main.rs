@@ -12,7 +12,7 @@ mod soak;
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use pmulog_tests::{Recording, binary, compile, perf, repository};
+use pmulog_tests::{Recording, binary, compile, median, perf, repository};
 
 use cost::measure;
 use recorders::{BOTH, Mode, Recorders, Tool};
@@ -45,12 +45,6 @@ fn main() {
     if words.iter().any(|word| word == "soak") {
         soak::run(&recorders);
     }
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 /// For each of `N` figures, the median of perf's and of rec's.
