@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pmulog_tests::{Run, analyze, corpus, report};
 
-use crate::{file, log, read, said, totals};
+use crate::{file, log, read, said, total, totals};
 
 /// One of each layout, and the start of the real logs where they are at hand.
 fn samples() -> Vec<String> {
@@ -82,6 +82,35 @@ fn a_cut_last_line_is_named_and_gives_no_wrong_value() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn what_a_spreadsheet_or_a_workload_added_changes_no_figure() {
+    let totals = |text: &str| report("counters", file(text).path())["totals"].clone();
+    let (plain, costs) = (read(log("perf-3.2.txt")), read(log("perf-smi-cost-6.1.csv")));
+    for (clean, changed) in [
+        (&plain[..], plain.replace("%]\n", "%] loaded (50%)\n")),
+        (&costs, format!("{costs},,,,,,\n")),
+        ("7000,,cycles,1234567,50.00,,\n", "\"7,000\",,cycles,\"1,234,567\",50.00,,\n".into()),
+    ] {
+        assert_eq!(totals(&changed), totals(clean), "{changed}");
+    }
+}
+
+#[test]
+fn a_row_with_a_spoilt_cell_is_left_out_and_named() {
+    let turbostat = "CPU\tBusy%\tSMI\tCoreTmp\n0\t1.00\t2\t40\n1\t3.00\t2\t50\n";
+    let costs = read(log("perf-smi-cost-6.1.csv"));
+    for (text, event, rest) in [
+        (turbostat.replace("0\t1.00\t2", "0\t1.00\t"), "SMI", 2.0),
+        (turbostat.replace("0\t1.00", "working...0\t1.00"), "SMI", 2.0),
+        (costs.replace("0.4", "n/a"), "SMI#", 16.0),
+        (costs.replace("8,0.4", "8.0,4"), "SMI#", 16.0),
+    ] {
+        let found = report("counters", file(&text).path());
+        assert_eq!(total(&found, event), Some(rest), "{text}");
+        assert!(said(&found).contains("At line 2: looks like a row"), "{text}");
     }
 }
 

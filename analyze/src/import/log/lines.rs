@@ -47,7 +47,8 @@ pub fn each(input: &Input, mut visit: impl FnMut(Line) -> Result<()>) -> Result<
         for end in memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).chain([text.len()]) {
             let (line, ending) =
                 (text[start..end].trim_start_matches('>').trim_start(), text.as_bytes().get(end));
-            if !line.is_empty() {
+            // A spreadsheet saves an empty row as its separators.
+            if !line.bytes().all(|byte| matches!(byte, b',' | b';')) {
                 visit(Line { number: counter.number(), text: line, ended: ending.is_some() })?;
             }
             counter.feeds += u64::from(ending == Some(&b'\n'));

@@ -2,6 +2,7 @@
 
 use super::number;
 use super::row::{Fields, Parsed, Row, Value, is_like_event, is_word, move_unit};
+use crate::import::log::is_digits;
 
 pub fn parse(text: &str) -> Option<Parsed<'_>> {
     let mut fields = Fields { rest: text, separator: None };
@@ -68,17 +69,18 @@ fn metric(text: &str) -> Option<Parsed<'static>> {
         .then_some(Parsed::Metric)
 }
 
-/// The end of a line: `( +- 0.21% )`, and `(49.99%)`, `[49.99%]` or `(scaled from 49.99%)`.
-fn read_brackets(mut text: &str, row: &mut Row) {
-    while let Some((before, inside)) =
-        text.trim_ascii_end().strip_suffix([')', ']']).and_then(|text| text.rsplit_once(['(', '[']))
-    {
-        let Some(percent) = inside.trim_ascii().strip_suffix('%') else { return };
+/// The end of a line: `( +- 0.21% )`, and `(49.99%)`, `[49.99%]` or `(scaled from 49.99%)`. The
+/// workload's own text may follow.
+fn read_brackets(text: &str, row: &mut Row) {
+    let opened = memchr::memchr2_iter(b'(', b'[', text.as_bytes()).map(|at| &text[at + 1..]);
+    let percents =
+        opened.filter_map(|rest| rest.split_once([')', ']'])?.0.trim_ascii().strip_suffix('%'));
+    for percent in percents {
+        let decimals = percent.bytes().rev().take_while(u8::is_ascii_digit).count();
         if percent.starts_with("+-") {
             row.is_mean = true;
-        } else {
+        } else if decimals == 2 && !is_digits(percent) && row.percent.is_none() {
             row.percent = number::whole(percent.trim_start_matches("scaled from").trim_ascii());
         }
-        text = before;
     }
 }

@@ -138,6 +138,14 @@ impl PerfStat {
         Ok(is_added)
     }
 
+    fn judge_passed_over(&mut self, output: &mut Output) {
+        while let Some((number, text)) = self.passed_over.pop_front() {
+            if !self.is_under_title && self.context().is_damaged_row(&text) {
+                output.doubts.flaw(Flaw::Unreadable, number);
+            }
+        }
+    }
+
     fn give_up_row(&mut self, output: &mut Output) {
         if let Some((number, _)) = self.broken_row.take() {
             output.doubts.flaw(Flaw::Unreadable, number);
@@ -191,6 +199,7 @@ impl PerfStat {
         };
         if line.ended || line.text.ends_with([' ', ',', ';']) {
             rows.iter().try_for_each(|row| self.runs.add(row, line.number, output))?;
+            self.judge_passed_over(output);
         } else {
             output.doubts.flaw(Flaw::Cut, line.number);
         }
@@ -258,11 +267,7 @@ impl PerfStat {
             self.runs.add(row, line.number, output)?;
             self.above = Some(Trust::Sure);
             self.give_up_row(output);
-            while let Some((number, text)) = self.passed_over.pop_front() {
-                if !self.is_under_title && self.context().is_damaged_row(&text) {
-                    output.doubts.flaw(Flaw::Unreadable, number);
-                }
-            }
+            self.judge_passed_over(output);
         } else {
             self.has_sure_bare_row = self.has_sure_bare_row
                 || !matches!(row.value, Value::Number(_))
@@ -350,7 +355,7 @@ impl PerfStat {
     /// For the first row of a log, one that a spreadsheet has quoted, and one that follows the
     /// workload's own text on its line.
     fn read_in_other_layout(&mut self, line: Line, output: &mut Output) -> Result<bool> {
-        let unquoted = line.text.replace('"', "");
+        let unquoted = separated::unquoted(line.text);
         let late_stamp = unquoted
             .match_indices([' ', '\t'])
             .map(|(at, _)| &unquoted[at + 1..])

@@ -7,6 +7,10 @@
 //! since        value, unit, event, running time, percentage, metric, its unit
 //! ```
 
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
 use super::row::{Fields, Parsed, Value, is_word, move_unit};
 use crate::import::log::is_digits;
 
@@ -29,6 +33,16 @@ pub fn candidates(text: &str) -> impl Iterator<Item = &str> {
     found.sort_by_key(|candidate| candidate.len());
     found.truncate(MOST);
     found.into_iter().chain([",", ";", "|", ":"].into_iter().filter(|usual| text.contains(usual)))
+}
+
+/// Without a spreadsheet's quotes, or the commas between thousands that they guard.
+pub fn unquoted(text: &str) -> String {
+    static GROUPED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(?-u)"\d{1,3}(,\d{3})+(\.\d+)?""#).unwrap());
+    if !text.contains('"') {
+        return text.into();
+    }
+    GROUPED.replace_all(text, |number: &Captures| number[0].replace(',', "")).replace('"', "")
 }
 
 pub fn parse<'a>(text: &'a str, separator: &str) -> Option<Parsed<'a>> {

@@ -61,6 +61,9 @@ impl Header {
     pub fn rows<'a>(&self, text: &'a str) -> Option<[Row<'a>; 2]> {
         let mut fields = Fields { rest: text, separator: self.separator.as_deref() };
         let lead = fields.lead();
+        if is_place(lead.label) && !lead.label.starts_with("CPU") && lead.cpus.is_none() {
+            return None;
+        }
         let [first, second] = self.events.map(|event| row(lead, event, fields.next()?));
         Some([first?, second?]).filter(|_| fields.all(|other| !is_word(other)))
     }

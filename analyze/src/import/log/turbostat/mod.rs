@@ -109,6 +109,9 @@ impl Turbostat {
             self.is_in_preamble = !text.contains("Performance counter stats");
             self.preamble.read(text);
             return Ok(self.is_in_preamble);
+        } else if self.header.as_ref().is_some_and(|header| table::is_row_after_text(text, header))
+        {
+            output.doubts.flaw(Flaw::Unreadable, line.number);
         } else {
             return Ok(false);
         }

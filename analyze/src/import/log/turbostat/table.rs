@@ -121,7 +121,23 @@ pub fn parse(line: Line, header: &Header, values: &mut Vec<f64>) -> Option<Row> 
     for cell in cells {
         values.push(value(cell)? * header.columns.get(values.len())?.factor);
     }
-    Some(row)
+    // The cells after an empty one would pass for those of the columns before.
+    let is_shifted = values.len() < header.columns.len() && has_empty_cell(line.text, header);
+    (!is_shifted).then_some(row)
+}
+
+fn has_empty_cell(text: &str, header: &Header) -> bool {
+    let separator = header.separator.unwrap_or('\t');
+    let inner = text.trim_end().trim_matches(separator).as_bytes();
+    inner.windows(2).any(|pair| pair == [separator as u8; 2])
+}
+
+/// Whether a line would be a row but for its first cell, as where the workload wrote before it.
+pub fn is_row_after_text(text: &str, header: &Header) -> bool {
+    let mut others = cells(text, header.separator).skip(1);
+    let numbers = others.try_fold(0, |numbers, cell| value(cell).map(|_| numbers + 1));
+    let lengths = header.keys.len() + header.shortest..=header.keys.len() + header.columns.len();
+    numbers.is_some_and(|numbers| numbers >= 2 && lengths.contains(&(numbers + 1)))
 }
 
 #[inline]
