@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use arrow::array::{
-    Array, ArrayRef, AsArray, DictionaryArray, Int32Array, Int64Array, StringArray, new_null_array,
+    Array, ArrayRef, AsArray, DictionaryArray, Float64Array, Int32Array, Int64Array, StringArray,
+    new_null_array,
 };
-use arrow::datatypes::{DataType, Int32Type, Int64Type};
+use arrow::datatypes::{DataType, Float64Type, Int32Type, Int64Type};
 use bytes::Bytes;
 use parquet::basic::Encoding;
 use parquet::column::page::{CompressedPage, Page, PageWriter};
@@ -22,6 +23,8 @@ pub enum Constant {
     Null,
     Small(i32),
     Wide(i64),
+    /// A float's bits.
+    Real(u64),
     /// Of a dictionary column.
     Label(String),
 }
@@ -45,6 +48,15 @@ impl Constant {
                 only(array.as_primitive::<Int32Type>().values()).map(Constant::Small)
             }
             DataType::Int64 => only(array.as_primitive::<Int64Type>().values()).map(Constant::Wide),
+            DataType::Float64 => {
+                let bits = array.as_primitive::<Float64Type>().values().inner().typed_data();
+                only(bits).map(Constant::Real)
+            }
+            DataType::Dictionary(..) => {
+                let labels = array.as_dictionary::<Int32Type>();
+                let key = only(labels.keys().values())? as usize;
+                Some(Constant::Label(labels.values().as_string::<i32>().value(key).into()))
+            }
             _ => None,
         }
     }
@@ -54,6 +66,7 @@ impl Constant {
             Constant::Null => new_null_array(data_type, rows),
             Constant::Small(value) => Arc::new(Int32Array::from_value(*value, rows)),
             Constant::Wide(value) => Arc::new(Int64Array::from_value(*value, rows)),
+            Constant::Real(bits) => Arc::new(Float64Array::from_value(f64::from_bits(*bits), rows)),
             Constant::Label(text) => Arc::new(DictionaryArray::new(
                 Int32Array::from_value(0, rows),
                 Arc::new(StringArray::from(vec![&text[..]])),
@@ -67,6 +80,7 @@ impl Constant {
             Constant::Null => None,
             Constant::Small(value) => Some(value.to_le_bytes().to_vec()),
             Constant::Wide(value) => Some(value.to_le_bytes().to_vec()),
+            Constant::Real(bits) => Some(bits.to_le_bytes().to_vec()),
             Constant::Label(text) => Some(with_length(text.as_bytes())),
         };
         let mut data = if column.max_def_level() > 0 {

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use super::layout::Stored;
 use super::parquet::{self, Owner};
@@ -38,11 +39,8 @@ impl Tables<'_> {
     }
 
     fn describe<R: Described>(&mut self, ingest: &Ingest) -> Result<()> {
-        let mut rows = R::of(ingest)?;
-        let batches = std::iter::from_fn(|| {
-            let batch: Vec<R> = rows.by_ref().take(BATCH_ROWS).collect();
-            (!batch.is_empty()).then(|| R::arrays(&batch))
-        });
+        let rows = R::of(ingest)?.chunks(BATCH_ROWS);
+        let batches = rows.into_iter().map(|batch| R::arrays(&batch.collect_vec()));
         parquet::write_table::<R>(self.staging.file(R::TABLE)?, self.owner, batches)
     }
 }

@@ -19,9 +19,11 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use super::constant::Constant;
-use crate::tables::{BATCH_ROWS, Row, Schema};
+use crate::tables::{BATCH_ROWS, Row, Schema, label_type};
 
 const ROW_GROUP_ROWS: usize = 1 << 16;
+/// Fewer gain nothing, and making a compressor for each column would take longer than all else.
+const FEWEST_COMPRESSED_ROWS: usize = 32;
 /// Columns whose values seldom repeat, for which a dictionary would be built and thrown away.
 const DIVERSE: [&str; 12] = [
     "time_ns",
@@ -79,11 +81,19 @@ pub struct TableFile(SerializedFileWriter<File>);
 
 /// A table without an owner is a report's scratch file, and is written as cheaply as can be.
 pub fn create(file: File, table: &Schema, owner: Option<Owner>) -> Result<(TableFile, Encoder)> {
-    let label = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+    begin(file, table, owner, owner.is_some())
+}
+
+fn begin(
+    file: File,
+    table: &Schema,
+    owner: Option<Owner>,
+    is_compressed: bool,
+) -> Result<(TableFile, Encoder)> {
     let leading = owner.map_or(Vec::new(), |owner| {
         vec![("recording", Some(owner.recording)), ("host", owner.host)]
     });
-    let fields = leading.iter().map(|(name, _)| Field::new(*name, label.clone(), *name == "host"));
+    let fields = leading.iter().map(|(name, _)| Field::new(*name, label_type(), *name == "host"));
     let own_fields = table
         .columns
         .iter()
@@ -94,7 +104,7 @@ pub fn create(file: File, table: &Schema, owner: Option<Owner>) -> Result<(Table
     let help: serde_json::Map<_, _> =
         table.columns.iter().map(|column| (column.name.into(), column.help.into())).collect();
     let help = serde_json::json!({ "table": table.help, "columns": help }).to_string();
-    let compression = if owner.is_some() {
+    let compression = if is_compressed {
         Compression::ZSTD(ZstdLevel::try_new(1)?)
     } else {
         Compression::UNCOMPRESSED
@@ -114,6 +124,10 @@ pub fn create(file: File, table: &Schema, owner: Option<Owner>) -> Result<(Table
                 properties.set_column_encoding(column.name.into(), Encoding::DELTA_BINARY_PACKED);
         }
     }
+    // Among thousands of threads a dictionary saves nothing, and takes longer than differences.
+    properties = properties
+        .set_column_dictionary_page_size_limit("tid".into(), 16 << 10)
+        .set_column_encoding("tid".into(), Encoding::DELTA_BINARY_PACKED);
     // Without Arrow's own schema in the footer, every reader sees dictionaries as plain strings.
     let options = ArrowWriterOptions::new()
         .with_properties(properties.build())
@@ -233,7 +247,9 @@ pub fn write_table<R: Row>(
     owner: Owner,
     batches: impl Iterator<Item = Vec<ArrayRef>>,
 ) -> Result<()> {
-    let (file, encoder) = create(file, &R::schema(), Some(owner))?;
+    let mut batches = batches.peekable();
+    let is_long = batches.peek().is_some_and(|arrays| arrays[0].len() >= FEWEST_COMPRESSED_ROWS);
+    let (file, encoder) = begin(file, &R::schema(), Some(owner), is_long)?;
     file.append_all(&encoder, batches).map(drop)
 }
 

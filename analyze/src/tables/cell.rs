@@ -6,20 +6,22 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int32Array, Int64Array, StringArray,
-    TimestampMicrosecondArray,
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, DictionaryArray, PrimitiveArray,
+    StringArray,
 };
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
     DataType, Float64Type, Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
 use polars::prelude::{NamedFrom, Series};
+use rustc_hash::FxHashMap;
 
 pub trait Cell: Sized + 'static {
     const NULLABLE: bool = false;
 
     fn data_type() -> DataType;
 
-    fn array<'a>(cells: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef;
+    fn array<'a>(cells: impl Iterator<Item = Option<&'a Self>> + Clone) -> ArrayRef;
 
     fn series<'a>(name: &str, cells: impl Iterator<Item = Option<&'a Self>>) -> Series;
 
@@ -50,6 +52,42 @@ impl WallTime {
     }
 }
 
+/// The type of a column of names that many rows share. In Parquet it is plain text.
+pub fn label_type() -> DataType {
+    DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())
+}
+
+/// Most columns have a value in every row or in none, and are then spared a bit for each.
+fn numbers<T: ArrowPrimitiveType>(
+    cells: impl Iterator<Item = Option<T::Native>> + Clone,
+) -> PrimitiveArray<T> {
+    let mut known = 0;
+    let value = |cell: Option<T::Native>| {
+        known += usize::from(cell.is_some());
+        cell.unwrap_or_default()
+    };
+    let values: Vec<T::Native> = cells.clone().map(value).collect();
+    let nulls = match known {
+        _ if known == values.len() => None,
+        0 => Some(NullBuffer::new_null(values.len())),
+        _ => Some(cells.map(|cell| cell.is_some()).collect()),
+    };
+    PrimitiveArray::new(values.into(), nulls)
+}
+
+/// Names are told apart by their address, which spares hashing their text.
+fn labels<'a>(cells: impl Iterator<Item = Option<&'a Arc<str>>>) -> DictionaryArray<Int32Type> {
+    let (mut keys, mut names) = (FxHashMap::default(), Vec::new());
+    let mut key = |name: &'a Arc<str>| {
+        *keys.entry(name.as_ptr()).or_insert_with(|| {
+            names.push(&name[..]);
+            names.len() as i32 - 1
+        })
+    };
+    let cells: Vec<Option<i32>> = cells.map(|cell| cell.map(&mut key)).collect();
+    DictionaryArray::new(numbers(cells.iter().copied()), Arc::new(StringArray::from(names)))
+}
+
 macro_rules! cell {
     ($type:ty, $data_type:expr, |$cells:ident| $array:expr, |$cell:ident| $shown:expr,
      |$from:ident, $row:ident| $value:expr) => {
@@ -58,7 +96,7 @@ macro_rules! cell {
                 $data_type
             }
 
-            fn array<'a>($cells: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef {
+            fn array<'a>($cells: impl Iterator<Item = Option<&'a Self>> + Clone) -> ArrayRef {
                 Arc::new($array)
             }
 
@@ -77,34 +115,31 @@ macro_rules! cell {
 }
 
 macro_rules! number {
-    ($type:ty, $variant:ident, $array:ty, $arrow:ty) => {
+    ($type:ty, $variant:ident, $arrow:ty) => {
         cell!(
             $type,
             DataType::$variant,
-            |cells| cells.map(|cell| cell.copied()).collect::<$array>(),
+            |cells| numbers::<$arrow>(cells.map(|cell| cell.copied())),
             |cell| Some(*cell),
             |array, row| array.as_primitive_opt::<$arrow>()?.value(row)
         );
     };
 }
 
-macro_rules! text {
-    ($type:ty) => {
-        cell!(
-            $type,
-            DataType::Utf8,
-            |cells| cells.collect::<StringArray>(),
-            |cell| Some(&cell[..]),
-            |array, row| array.as_string_opt::<i32>()?.value(row).into()
-        );
-    };
-}
-
-number!(i32, Int32, Int32Array, Int32Type);
-number!(i64, Int64, Int64Array, Int64Type);
-number!(f64, Float64, Float64Array, Float64Type);
-text!(String);
-text!(Arc<str>);
+number!(i32, Int32, Int32Type);
+number!(i64, Int64, Int64Type);
+number!(f64, Float64, Float64Type);
+cell!(
+    String,
+    DataType::Utf8,
+    |cells| cells.collect::<StringArray>(),
+    |cell| Some(&cell[..]),
+    |array, row| array.as_string_opt::<i32>()?.value(row).into()
+);
+// A name that many rows share.
+cell!(Arc<str>, label_type(), |cells| labels(cells), |cell| Some(&cell[..]), |array, row| {
+    String::value(array, row)?.into()
+});
 cell!(
     bool,
     DataType::Boolean,
@@ -116,16 +151,14 @@ cell!(
 cell!(
     Address,
     DataType::Int64,
-    |cells| cells.map(|cell| cell.map(|address| address.0 as i64)).collect::<Int64Array>(),
+    |cells| numbers::<Int64Type>(cells.map(|cell| cell.map(|address| address.0 as i64))),
     |cell| Some(cell.0),
     |array, row| Address(i64::value(array, row)? as u64)
 );
 cell!(
     WallTime,
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-    |cells| cells
-        .map(|cell| cell.map(|time| time.0))
-        .collect::<TimestampMicrosecondArray>()
+    |cells| numbers::<TimestampMicrosecondType>(cells.map(|cell| cell.map(|time| time.0)))
         .with_timezone("UTC"),
     |cell| cell.rfc3339(),
     |array, row| WallTime(array.as_primitive_opt::<TimestampMicrosecondType>()?.value(row))
@@ -138,7 +171,7 @@ impl<T: Cell> Cell for Option<T> {
         T::data_type()
     }
 
-    fn array<'a>(cells: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef {
+    fn array<'a>(cells: impl Iterator<Item = Option<&'a Self>> + Clone) -> ArrayRef {
         T::array(cells.map(|cell| cell?.as_ref()))
     }
 

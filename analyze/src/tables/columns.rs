@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use pmulog_format::chunk::Field;
 
-use super::{ColumnSpec, Schema};
+use super::{ColumnSpec, Schema, label_type};
 
 /// Stands for null in a nullable column while that is still a plain `i64` slice.
 pub const NULL: i64 = i64::MIN;
@@ -159,7 +159,7 @@ impl SampleTable {
                 Kind::Flag => DataType::Boolean,
                 Kind::Small => DataType::Int32,
                 Kind::Wide => DataType::Int64,
-                Kind::Label => DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into()),
+                Kind::Label => label_type(),
             },
             nullable: column.nullable(),
             help: column.help(),

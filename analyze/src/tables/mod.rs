@@ -6,7 +6,7 @@ mod described;
 mod measured;
 mod row;
 
-pub use cell::{Address, Cell, WallTime};
+pub use cell::{Address, Cell, WallTime, label_type};
 pub use columns::{Column, Kind, NULL, SampleTable};
 pub use described::*;
 pub use measured::*;
