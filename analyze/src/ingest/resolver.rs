@@ -1,18 +1,23 @@
 //! One thread's lookups of mappings, symbols and stacks, behind small direct-mapped caches.
 
+use std::ops::Range;
+
 use pmulog_format::chunk::Sideband;
 use pmulog_format::perf::{CONTEXT_KERNEL, CONTEXT_MAX, CONTEXT_USER};
 use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Ingest;
-use super::space_cache::{Mode, Moment, Space, SpaceCache, slot};
+use super::space_cache::{Cached, Mode, Moment, SpaceCache, slot};
 use crate::data_src::DataSrc;
 use crate::symbols::SymbolKey;
 use crate::tables::{Address, NULL, StackRow};
 
 const CODE_BITS: u32 = 14;
-const THREAD_BITS: u32 = 12;
+/// When misses outweigh hits by this many, the cache of code is passed by until the second number.
+const CODE_MISSES: Range<u32> = 2 << CODE_BITS..64 << CODE_BITS;
+const FEWEST_THREADS: usize = 1 << 12;
+const MOST_THREADS: usize = 1 << 16;
 const SOURCE_BITS: u32 = 8;
 
 /// What tells two stacks apart. By function alone there are far fewer.
@@ -36,7 +41,7 @@ pub struct Code {
 #[derive(Clone, Default)]
 struct Thread {
     tid: u32,
-    times: std::ops::Range<u64>,
+    times: Range<u64>,
     id: i64,
 }
 
@@ -44,6 +49,8 @@ pub struct Resolver<'a> {
     pub(super) ingest: &'a Ingest,
     detail: StackDetail,
     code: Vec<Code>,
+    /// Samples that hop among thousands of processes would only pay for `code`, and never gain.
+    code_misses: u32,
     spaces: SpaceCache<'a>,
     threads: Vec<Thread>,
     sources: Vec<(u64, i64)>,
@@ -61,8 +68,9 @@ impl<'a> Resolver<'a> {
             ingest,
             detail,
             code: Vec::new(),
+            code_misses: 0,
             spaces: SpaceCache::new(),
-            threads: vec![Thread::default(); 1 << THREAD_BITS],
+            threads: vec![Thread::default()],
             sources: vec![(0, DataSrc(0).source() as i64); 1 << SOURCE_BITS],
             symbol_ids: FxHashSet::default(),
             symbols: Vec::new(),
@@ -73,7 +81,7 @@ impl<'a> Resolver<'a> {
     }
 
     #[inline]
-    fn space(&mut self, at: Moment, mode: Mode, address: u64, granule_bits: u32) -> &mut Space<'a> {
+    fn space(&mut self, at: Moment, mode: Mode, address: u64, granule_bits: u32) -> Cached<'_, 'a> {
         // The kernel is the same in every process.
         let pid = if mode == Mode::Kernel { Sideband::NO_TASK } else { at.pid };
         let all = || &self.ingest.names().spaces;
@@ -82,17 +90,25 @@ impl<'a> Resolver<'a> {
 
     #[inline]
     pub fn code_mapping(&mut self, at: Moment, mode: Mode, address: u64) -> i64 {
-        self.space(at, mode, address, 16).mapping_id
+        self.space(at, mode, address, 16).space.mapping_id
     }
 
     #[inline]
     pub fn thread(&mut self, tid: u32, time_ns: u64) -> i64 {
-        let thread = &mut self.threads[tid as usize % (1 << THREAD_BITS)];
-        if thread.tid != tid || !thread.times.contains(&time_ns) {
-            let (id, times) = self.ingest.threads().id(tid, time_ns);
-            *thread = Thread { tid, times, id: id.unwrap_or(NULL) };
-        }
-        thread.id
+        let thread = &self.threads[tid as usize & (self.threads.len() - 1)];
+        let holds = thread.tid == tid && thread.times.contains(&time_ns);
+        if holds { thread.id } else { self.uncached_thread(tid, time_ns) }
+    }
+
+    #[inline(never)]
+    fn uncached_thread(&mut self, tid: u32, time_ns: u64) -> i64 {
+        let all = self.ingest.threads();
+        let slots = (2 * all.count()).clamp(FEWEST_THREADS, MOST_THREADS).next_power_of_two();
+        self.threads.resize(slots, Thread::default());
+        let (id, times) = all.id(tid, time_ns);
+        let id = id.unwrap_or(NULL);
+        self.threads[tid as usize % slots] = Thread { tid, times, id };
+        id
     }
 
     /// The number of a `data_src` word's source.
@@ -110,9 +126,11 @@ impl<'a> Resolver<'a> {
         let pid = if mode == Mode::Kernel { Sideband::NO_TASK } else { at.pid };
         match self.code.get(slot(address, pid, CODE_BITS)) {
             Some(code)
-                if (code.address, code.pid, code.mode) == (address, pid, mode)
+                if self.code_misses < CODE_MISSES.start
+                    && (code.address, code.pid, code.mode) == (address, pid, mode)
                     && (code.from_ns..code.until_ns).contains(&at.time_ns) =>
             {
+                self.code_misses = self.code_misses.saturating_sub(2);
                 *code
             }
             _ => self.uncached_code(Moment { pid, ..at }, mode, address),
@@ -122,24 +140,21 @@ impl<'a> Resolver<'a> {
     #[inline(never)]
     fn uncached_code(&mut self, at: Moment, mode: Mode, address: u64) -> Code {
         let names = self.ingest.names();
-        let Space { found, mapping_id, scopes, .. } = self.space(at, mode, address, 16);
+        let Cached { space, scopes } = self.space(at, mode, address, 16);
         // Without frame pointers, a stack holds stray words, and those that point at data name no code.
         let is_code = |&index: &u32| names.spaces.get(index).mapping.executable;
-        let scope =
-            scopes[0].get_or_insert_with(|| Some(names.scope(found.mapping.filter(is_code)?)));
+        let scope = scopes[0]
+            .get_or_insert_with(|| Some(names.scope(space.found.mapping.filter(is_code)?)));
         let symbol = scope.as_ref().map_or((SymbolKey::Unmapped, 0), |scope| scope.code(address));
-        let (from_ns, until_ns, mapping_id) = (found.times.start, found.times.end, *mapping_id);
-        let code = Code {
-            address,
-            pid: at.pid,
-            mode,
-            from_ns,
-            until_ns,
-            mapping_id,
-            symbol_id: self.note(symbol),
-        };
-        self.code.resize(1 << CODE_BITS, Code::default());
-        self.code[slot(address, at.pid, CODE_BITS)] = code;
+        let (Range { start: from_ns, end: until_ns }, mapping_id) =
+            (space.found.times.clone(), space.mapping_id);
+        let symbol_id = self.note(symbol);
+        let code = Code { address, pid: at.pid, mode, from_ns, until_ns, mapping_id, symbol_id };
+        self.code_misses = (self.code_misses + 1) % CODE_MISSES.end;
+        if self.code_misses < CODE_MISSES.start {
+            self.code.resize(1 << CODE_BITS, Code::default());
+            self.code[slot(address, at.pid, CODE_BITS)] = code;
+        }
         code
     }
 
@@ -153,14 +168,15 @@ impl<'a> Resolver<'a> {
 
     #[inline]
     pub fn data_mapping(&mut self, at: Moment, address: u64) -> i64 {
-        self.space(at, Mode::Either, address, 24).mapping_id
+        self.space(at, Mode::Either, address, 24).space.mapping_id
     }
 
     #[inline]
     pub fn data_symbol(&mut self, at: Moment, address: u64) -> i64 {
         let names = self.ingest.names();
-        let Space { found, scopes, .. } = self.space(at, Mode::Either, address, 24);
-        let anchor = || Some(names.scope(names.data_anchor(found.mapping?, at.pid, at.time_ns)?));
+        let Cached { space, scopes } = self.space(at, Mode::Either, address, 24);
+        let anchor =
+            || Some(names.scope(names.data_anchor(space.found.mapping?, at.pid, at.time_ns)?));
         let symbol =
             scopes[1].get_or_insert_with(anchor).as_ref().and_then(|scope| scope.named(address));
         symbol.map_or(NULL, |symbol| self.note(symbol))

@@ -41,21 +41,30 @@ pub struct Moment {
     pub time_ns: u64,
 }
 
+/// It fills one line of the processor's cache.
 #[derive(Clone, Default)]
-pub struct Space<'a> {
+#[repr(align(64))]
+pub struct Space {
     pid: u32,
     mode: Mode,
     /// The next in its chain.
     older: u32,
     pub found: Found,
     pub mapping_id: i64,
-    /// For code, and for data; each found when first needed.
-    pub scopes: [Option<Option<Scope<'a>>>; 2],
+}
+
+/// For code, and for data; each found when first needed.
+type Scopes<'a> = [Option<Option<Scope<'a>>>; 2];
+
+pub struct Cached<'c, 'a> {
+    pub space: &'c Space,
+    pub scopes: &'c mut Scopes<'a>,
 }
 
 /// Slots and chains hold indexes into `spaces`, whose first holds for no address.
 pub struct SpaceCache<'a> {
-    spaces: Vec<Space<'a>>,
+    spaces: Vec<Space>,
+    scopes: Vec<Scopes<'a>>,
     /// By process and granule: the last answer. It keeps small neighbours apart.
     slots: Vec<u32>,
     /// By process and gigabyte: the newest answer, which leads to the older ones. They serve all of a
@@ -68,7 +77,7 @@ pub fn slot(key: u64, pid: u32, bits: u32) -> usize {
     ((key ^ u64::from(pid) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
 }
 
-impl Space<'_> {
+impl Space {
     #[inline]
     fn holds(&self, at: Moment, mode: Mode, address: u64) -> bool {
         (self.pid, self.mode) == (at.pid, mode)
@@ -80,7 +89,8 @@ impl Space<'_> {
 impl<'a> SpaceCache<'a> {
     pub fn new() -> Self {
         let empty = || vec![0; 1 << SLOT_BITS];
-        SpaceCache { spaces: vec![Space::default()], slots: empty(), chains: empty() }
+        let (spaces, scopes) = (vec![Space::default()], vec![Scopes::default()]);
+        SpaceCache { spaces, scopes, slots: empty(), chains: empty() }
     }
 
     /// `all` is asked only on a miss.
@@ -92,7 +102,7 @@ impl<'a> SpaceCache<'a> {
         address: u64,
         granule_bits: u32,
         all: impl FnOnce() -> &'s Spaces,
-    ) -> &mut Space<'a> {
+    ) -> Cached<'_, 'a> {
         let own = slot(address >> granule_bits, at.pid, SLOT_BITS);
         if !self.spaces[self.slots[own] as usize].holds(at, mode, address) {
             let chain = slot(address >> 30, at.pid, SLOT_BITS);
@@ -101,7 +111,8 @@ impl<'a> SpaceCache<'a> {
                 None => self.add(chain, look_up(all(), at, mode, address)),
             };
         }
-        &mut self.spaces[self.slots[own] as usize]
+        let index = self.slots[own] as usize;
+        Cached { space: &self.spaces[index], scopes: &mut self.scopes[index] }
     }
 
     #[inline]
@@ -117,19 +128,20 @@ impl<'a> SpaceCache<'a> {
         None
     }
 
-    fn add(&mut self, chain: usize, space: Space<'a>) -> u32 {
+    fn add(&mut self, chain: usize, space: Space) -> u32 {
         if self.spaces.len() == MOST_SPACES {
             *self = SpaceCache::new();
         }
         let index = self.spaces.len() as u32;
         let older = std::mem::replace(&mut self.chains[chain], index);
         self.spaces.push(Space { older, ..space });
+        self.scopes.push(Scopes::default());
         index
     }
 }
 
 #[inline(never)]
-fn look_up<'a>(spaces: &Spaces, at: Moment, mode: Mode, address: u64) -> Space<'a> {
+fn look_up(spaces: &Spaces, at: Moment, mode: Mode, address: u64) -> Space {
     let find = |pid| spaces.find(pid, at.time_ns, address);
     let found = match mode {
         Mode::Foreign => Found { mapping: None, addresses: 0..u64::MAX, times: 0..u64::MAX },
@@ -148,7 +160,7 @@ fn look_up<'a>(spaces: &Spaces, at: Moment, mode: Mode, address: u64) -> Space<'
         },
     };
     let mapping_id = found.mapping.map_or(NULL, |index| spaces.get(index).id);
-    Space { pid: at.pid, mode, found, mapping_id, ..Space::default() }
+    Space { pid: at.pid, mode, older: 0, found, mapping_id }
 }
 
 fn overlap(a: Range<u64>, b: Range<u64>) -> Range<u64> {

@@ -91,6 +91,10 @@ impl Threads {
         self.rows_of.get(&tid).map_or(&[], |own| &self.rows[own.start as usize..own.end as usize])
     }
 
+    pub fn count(&self) -> usize {
+        self.rows_of.len()
+    }
+
     pub fn rows(&self) -> impl Iterator<Item = ThreadRow> {
         self.rows.iter().map(|row| {
             // Threads that were alive at the start are listed in any order, so the main one may be late.

@@ -1,11 +1,13 @@
 //! `analyze convert`: what it writes, and that a dataset is never left half-written.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use pmulog_tests::simulate::scenarios;
+use pmulog_format::meta::Meaning;
+use pmulog_tests::simulate::{Program, Simulation, scenarios};
 use pmulog_tests::{Run, analyze, binary, compile, rec, report, repository, table};
 use serde_json::{Value, json};
 
@@ -90,6 +92,35 @@ fn reports_are_the_same_before_and_after_converting() {
             let (direct, stored) = (scratch.report(words), report(words, &dataset));
             assert!(are_alike(&direct, &stored), "{words}: {direct:#}\n{stored:#}");
         }
+    }
+}
+
+#[test]
+fn samples_among_more_processes_than_any_cache_holds_keep_their_own_mapping_and_thread() {
+    let program = Program {
+        event: Program::event(Meaning::CpuClock, 0),
+        symbols: Program::binary(&["even", "odd"]),
+        processes: 45_000,
+        samples: 90_000,
+        fill: Box::new(|_, _, sample| sample.ip = Program::within(sample.pid as usize / 1000 % 2)),
+    };
+    let scratch = Scratch::of(&Simulation { program: Some(program), ..Simulation::new(1, 1.0) });
+    let dataset = scratch.converted();
+    let keys = [
+        ("mappings", "mapping_id", "pid"),
+        ("threads", "thread_id", "tid"),
+        ("symbols", "symbol_id", "symbol"),
+    ];
+    let [pids, tids, symbols] = keys.map(|(name, key, column)| {
+        let rows = table(&dataset, name, &[key, column]);
+        rows.into_iter().map(|row| (row[0].clone(), row[1].clone())).collect::<HashMap<_, _>>()
+    });
+    let samples =
+        table(&dataset, "samples", &["pid", "tid", "mapping_id", "thread_id", "symbol_id"]);
+    assert_eq!(samples.len(), 90_000);
+    for row in samples {
+        assert_eq!([&pids[&row[2]], &tids[&row[3]]], [&row[0], &row[1]]);
+        assert_eq!(symbols[&row[4]], ["even", "odd"][row[0].as_u64().unwrap() as usize / 1000 % 2]);
     }
 }
 

@@ -235,7 +235,10 @@ impl Scan {
         let mut sideband = decode_sideband(record, &attr, |id| self.events.with_id(id))?;
         let synthesized = sideband.time_ns == 0;
         match (&sideband.detail, record.misc & level::MASK) {
-            (Detail::Map(_), level::GUEST_KERNEL | level::GUEST_USER) => return Ok(()),
+            // No table has these.
+            (Detail::Exit, _) | (Detail::Map(_), level::GUEST_KERNEL | level::GUEST_USER) => {
+                return Ok(());
+            }
             (Detail::Map(_), level::KERNEL) => {
                 (sideband.pid, sideband.tid) = (Sideband::NO_TASK, Sideband::NO_TASK);
             }
