@@ -115,6 +115,19 @@ fn planted_changes_in_samples_are_found_within_a_run_and_between_runs() {
 }
 
 #[test]
+fn a_large_difference_within_the_noise_is_not_called_no_change() {
+    let run = |mhz: fn(f64) -> f64| {
+        Scratch::clock(
+            1,
+            8.0,
+            Clock { mhz: Box::new(move |_, at_s| mhz(at_s)), ..Clock::default() },
+        )
+    };
+    let changes = diff(&run(|_| 3000.0), &run(|at_s| if at_s < 4.0 { 3000.0 } else { 2000.0 }));
+    assert_eq!(row(&changes, "changes", "figure", "busy_mhz")["verdict"], "cannot tell");
+}
+
+#[test]
 fn logs_that_sum_over_cpus_are_compared() {
     let log = |smis: u32, faults: u32| {
         let scratch = Scratch::new("stat.csv");

@@ -28,7 +28,7 @@ rows! {
         low: Option<f64>,
         /// Its high end.
         high: Option<f64>,
-        /// `changed`, `no change` (within the noise, or too small to matter), or `cannot tell`.
+        /// `changed`, `no change` (too small to matter), or `cannot tell` (within the noise, or without an interval).
         verdict: String,
     }
 }
@@ -71,7 +71,8 @@ impl Change {
         let least = (rule.least.0 * larger).max(rule.least.1);
         let verdict = match (change, margin) {
             (Some(change), Some(margin)) if change.abs() > margin.max(least) => CHANGED,
-            (Some(_), Some(_)) | (Some(0.0), _) => "no change",
+            (Some(change), Some(_)) if change.abs() <= least => "no change",
+            (Some(0.0), _) => "no change",
             _ => CANNOT_TELL,
         };
         let (low, high) =

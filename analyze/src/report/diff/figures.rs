@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::report::Kind;
 
+/// In the order in which they are listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Metric {
     SmiRate,
@@ -14,7 +15,6 @@ pub enum Metric {
     BusySpeed,
     StolenShare,
     IdleShare,
-    FunctionShare,
     LoadMean,
     LoadP99,
     RemoteShare,
@@ -26,6 +26,7 @@ pub enum Metric {
     L1MissRate,
     L2MissRate,
     L3MissRate,
+    FunctionShare,
     CountRate,
 }
 

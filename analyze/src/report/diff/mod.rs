@@ -82,7 +82,7 @@ pub fn report(before: &Dataset, after: &Dataset) -> Result<Report> {
     }
     let untold = match with_verdict(CANNOT_TELL).count() {
         0 => String::new(),
-        count => format!("; {count} have too little data to tell"),
+        count => format!("; for {count}, there is too much noise or too little data to tell"),
     };
     let all = counted(summary.compared, "figure");
     findings.push(Finding::result(format!("{} of {all} changed{untold}.", summary.changed)));
