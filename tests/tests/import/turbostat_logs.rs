@@ -205,3 +205,15 @@ fn a_wrapped_log_is_refused() {
     let log = file("Core CPU Busy% Bzy_MHz\nCPU%c6 PkgWatt\n- - 1.00 1000\n90.00 5.00\n");
     assert!(analyze().arg("freq").arg(log.path()).fails(1).contains("line 2"));
 }
+
+#[test]
+fn a_row_without_its_time_is_not_read_with_shifted_cells() {
+    let log = file(
+        "Time_Of_Day_Seconds\tCPU\tAvg_MHz\tBusy%\tBzy_MHz\tPkgTmp\n\
+         1798970400.000000\t0\t1500\t50.00\t3000\t40\n\
+         \t1\t1000\t50\t2000\t40\n\
+         1798970401.000000\t0\t1500\t50.00\t3000\t40\n",
+    );
+    let freq = report("freq", log.path());
+    assert!(rows(&freq, "cpus").len() == 1 && said(&freq).contains("line 3"), "{freq:#}");
+}

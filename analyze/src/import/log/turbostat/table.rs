@@ -92,7 +92,8 @@ pub fn parse(line: Line, header: &Header, values: &mut Vec<f64>) -> Option<Row> 
     for key in &header.keys {
         let cell = *cells.peek()?;
         match key {
-            Key::TimeOfDay => row.wall_ns = Some(nanoseconds(cell)?),
+            // Where it was left blank, the next cell is too short to be one.
+            Key::TimeOfDay => row.wall_ns = Some(nanoseconds(cell).filter(|_| cell.len() >= 8)?),
             Key::Overhead => drop(cell.parse::<i64>().ok()?),
             _ if cell == "-" => row.is_summary = true,
             // Until 2014 the summary had blanks here, and began with a percentage.
