@@ -52,7 +52,8 @@ pub fn write(ingest: &Ingest, staging: &mut Staging, owner: Owner) -> Result<()>
     };
     let bar = crate::progress::bar(blocks.len(), "samples");
     // A window of blocks at a time, so that memory is bounded and the samples keep their order.
-    for window in blocks.chunks(12 * rayon::current_num_threads()) {
+    let window_blocks = (2 * rayon::current_num_threads()).max(12);
+    for window in blocks.chunks(window_blocks) {
         let encoded = window
             .par_iter()
             .with_max_len(1)
