@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use anyhow::{Context, Result};
 
 use super::output::{complain, say};
-use crate::dataset::{self, Converted, Opener, convert};
+use crate::dataset::{self, Converted, Earlier, Opener, convert};
 use crate::progress;
 use crate::report::{derived, words};
 
@@ -39,14 +39,17 @@ pub fn run(options: &Options) -> Result<ExitCode> {
                 .is_some_and(|own| path.canonicalize().is_ok_and(|path| path.starts_with(own)))
     });
     let bar = progress::bar(paths.len(), "inputs");
+    let earlier = Earlier::list(&options.output)?;
     let add = |path: &PathBuf| {
-        let mut outcomes = Vec::new();
+        let (mut outcomes, mut bytes) = (Vec::new(), 0);
         for part in opener.parts(path)? {
             for warning in part.ingest().iter().flat_map(|ingest| &ingest.description().warnings) {
                 bar.suspend(|| say(&format!("{}: warning: {warning}", path.display())));
             }
+            bytes = part.info.input_bytes as usize;
             outcomes.push(convert(part, &options.output, options.force, derived::write)?);
         }
+        earlier.drop_outgrown(path, bytes)?;
         anyhow::Ok(outcomes)
     };
     // Plain threads, not the pool's: a pool thread that waits takes up another input meanwhile, and

@@ -3,15 +3,15 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use pmulog_format::limits;
+use pmulog_format::cpu_list;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Filters")]
 pub struct Filter {
     /// Only these CPUs, such as 0-3,8
-    #[arg(long, value_name = "CPUS", value_delimiter = ',', value_parser = cpu_range)]
-    pub cpu: Vec<RangeInclusive<i64>>,
+    #[arg(long, value_name = "CPUS", value_parser = |text: &str| cpu_list::parse(text).map(Cpus))]
+    cpu: Vec<Cpus>,
     /// Only the samples of these processes
     #[arg(long, value_name = "PIDS", value_delimiter = ',')]
     pub pid: Vec<u32>,
@@ -23,19 +23,23 @@ pub struct Filter {
     pub to: Option<Duration>,
 }
 
-fn cpu_range(text: &str) -> Result<RangeInclusive<i64>, String> {
-    let number =
-        |word: &str| word.trim().parse().ok().filter(|cpu| (0..limits::CPUS as i64).contains(cpu));
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let range = number(first).zip(number(last)).map(|(first, last)| first..=last);
-    range
-        .filter(|range| !range.is_empty())
-        .ok_or("expected CPU numbers and ranges, such as 0-3,8".into())
-}
+/// Ascending.
+#[derive(Clone, Debug)]
+struct Cpus(Vec<u32>);
 
 impl Filter {
+    /// Those that were named; none if all pass.
+    pub fn cpus(&self) -> impl Iterator<Item = i32> {
+        self.cpu.iter().flat_map(|list| &list.0).map(|&cpu| cpu as i32)
+    }
+
     pub fn has_cpu(&self, cpu: i32) -> bool {
-        self.cpu.is_empty() || self.cpu.iter().any(|range| range.contains(&cpu.into()))
+        let has = |list: &Cpus| list.0.binary_search(&(cpu as u32)).is_ok();
+        !self.narrows_cpus() || self.cpu.iter().any(has)
+    }
+
+    pub fn narrows_cpus(&self) -> bool {
+        !self.cpu.is_empty()
     }
 
     pub fn narrows_time(&self) -> bool {
@@ -43,7 +47,7 @@ impl Filter {
     }
 
     pub fn narrows(&self) -> bool {
-        self.narrows_time() || !self.cpu.is_empty() || !self.pid.is_empty()
+        self.narrows_time() || self.narrows_cpus() || !self.pid.is_empty()
     }
 
     /// The times that pass, in a recording that started at `start_ns`. `--to` itself does not, so
@@ -53,13 +57,5 @@ impl Filter {
             start_ns.saturating_add(duration.as_nanos().try_into().unwrap_or(i64::MAX))
         };
         self.from.map_or(0, after)..=self.to.map_or(i64::MAX, |to| after(to) - 1)
-    }
-}
-
-impl super::Recording {
-    /// From the start of its first span to the end of its last.
-    pub fn extent(&self) -> Option<(i64, i64)> {
-        let spans = self.spans();
-        Some((spans.first()?.0, spans.last()?.1))
     }
 }

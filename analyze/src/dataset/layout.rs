@@ -42,20 +42,24 @@ pub fn is_dataset(path: &Path) -> bool {
     path.join(RecordingRow::TABLE).is_dir() && path.join("samples").is_dir()
 }
 
-pub fn stored_parts(root: &Path) -> Result<Vec<Part>> {
-    let recordings = root.join(RecordingRow::TABLE);
-    let mut names = Vec::new();
+/// Every converted input, in the order of their names.
+pub fn stored(root: &Path) -> Result<Vec<Stored>> {
+    let (recordings, mut all) = (root.join(RecordingRow::TABLE), Vec::new());
     for entry in walkdir::WalkDir::new(&recordings).sort_by_file_name() {
         let path = entry?.into_path();
         if path.extension().is_some_and(|extension| extension == "parquet") {
-            names.push(path.strip_prefix(&recordings)?.to_owned());
+            all.push(Stored { root: root.into(), name: path.strip_prefix(&recordings)?.into() });
         }
     }
-    anyhow::ensure!(!names.is_empty(), "this dataset holds no recording");
-    let open = |name: PathBuf| {
-        let stored = Stored { root: root.into(), name };
+    Ok(all)
+}
+
+pub fn stored_parts(root: &Path) -> Result<Vec<Part>> {
+    let all = stored(root)?;
+    anyhow::ensure!(!all.is_empty(), "this dataset holds no recording");
+    let open = |stored: Stored| {
         let file = stored.file(RecordingRow::TABLE);
         Part::stored(stored).with_context(|| file.display().to_string())
     };
-    names.into_par_iter().map(open).collect()
+    all.into_par_iter().map(open).collect()
 }

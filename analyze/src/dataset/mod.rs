@@ -4,6 +4,8 @@ mod constant;
 mod convert;
 mod filter;
 mod layout;
+mod memo;
+mod outgrown;
 mod parquet;
 mod part;
 mod recording;
@@ -22,6 +24,7 @@ use rayon::prelude::*;
 
 pub use convert::{Converted, Tables, convert};
 pub use filter::Filter;
+pub use outgrown::Earlier;
 pub use part::Part;
 pub use recording::Recording;
 

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use pmulog_format::meta::Meaning;
 use polars::prelude::{DataFrame, Expr, LazyFrame, UnionArgs, col, concat, lit};
 
+use super::memo::Memo;
 use super::{Filter, Part};
 use crate::ingest::{Condition, Described, Stacks, Tally, Test};
 use crate::tables::{ClockRow, Column, CpuRow, EventRow, RecordingRow, WallTime};
@@ -20,6 +21,7 @@ pub struct Recording {
     pub filter: Filter,
     /// In the order of time.
     pub parts: Vec<Part>,
+    pub memo: Memo,
 }
 
 impl Recording {
@@ -58,6 +60,7 @@ impl Recording {
             cpus,
             filter: filter.clone(),
             parts,
+            memo: Memo::default(),
         })
     }
 
@@ -129,6 +132,12 @@ impl Recording {
         self.parts.iter().map(clipped).filter(|(start_ns, end_ns)| start_ns < end_ns).collect()
     }
 
+    /// From the start of its first span to the end of its last.
+    pub fn extent(&self) -> Option<(i64, i64)> {
+        let spans = self.spans();
+        Some((spans.first()?.0, spans.last()?.1))
+    }
+
     /// `None` if the input has no times.
     pub fn duration_ns(&self) -> Option<i64> {
         self.info
@@ -148,8 +157,8 @@ impl Recording {
     }
 
     fn cpu_condition(&self) -> Option<Condition> {
-        (!self.filter.cpu.is_empty())
-            .then(|| Condition::one_of(Column::Cpu, self.filter.cpu.iter().cloned().flatten()))
+        let cpus = self.filter.cpus().map(i64::from);
+        self.filter.narrows_cpus().then(|| Condition::one_of(Column::Cpu, cpus))
     }
 
     /// An interval passes the time filter if its middle does.

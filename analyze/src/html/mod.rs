@@ -142,13 +142,12 @@ fn shorten(findings: &mut Vec<Finding>, report: &str) {
 
 fn flags(dataset: &Dataset) -> String {
     let filter = &dataset.recordings[0].filter;
-    let cpus = filter.cpu.iter().cloned().flatten().map(|cpu| cpu as i32);
     let pids: Vec<String> = filter.pid.iter().map(u32::to_string).collect();
     let seconds = |time: Option<std::time::Duration>| {
         time.map_or(String::new(), |time| format!("{}s", time.as_secs_f64()))
     };
     let all = [
-        ("cpu", words::cpu_list(cpus)),
+        ("cpu", words::cpu_list(filter.cpus())),
         ("pid", pids.join(",")),
         ("from", seconds(filter.from)),
         ("to", seconds(filter.to)),

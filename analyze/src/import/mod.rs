@@ -2,6 +2,7 @@
 //!
 //! Nothing here uses the rest of this crate: `fuzz/` compiles it alone, without polars.
 
+mod fingerprint;
 mod input;
 mod log;
 mod meaning;
@@ -16,8 +17,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use pmulog_format::{frame, limits};
-use xxhash_rust::xxh3::Xxh3;
 
+pub use fingerprint::has_grown_from;
 pub use input::Input;
 pub use perf_data::head_of_directory;
 use source::BLOCK_VALUES;
@@ -85,22 +86,6 @@ fn read(input: Input, path: &Path, options: &Options) -> Result<Vec<Box<dyn Sour
         "this is not a .pmu recording, a perf.data file, or a log of perf stat or turbostat"
     );
     Ok(logs)
-}
-
-/// A name for a recording that has none: a hash of its files' sizes and of pieces from all over
-/// them, both ends included. Up to a megabyte, that is every byte.
-fn fingerprint<'a>(files: impl IntoIterator<Item = &'a Input>) -> String {
-    const PIECES: usize = 64;
-    const PIECE_BYTES: usize = 16 << 10;
-    let mut hash = Xxh3::new();
-    for file in files {
-        hash.update(&(file.len() as u64).to_le_bytes());
-        for part in file.chunks(file.len().div_ceil(PIECES).max(1)) {
-            hash.update(&part[..part.len().min(PIECE_BYTES)]);
-        }
-        hash.update(&file[file.len().saturating_sub(PIECE_BYTES)..]);
-    }
-    format!("{:016x}", hash.digest())
 }
 
 fn cpu_number(number: u64) -> Result<u32> {

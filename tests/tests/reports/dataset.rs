@@ -160,6 +160,37 @@ fn the_columns_of_the_interface_are_there() {
 }
 
 #[test]
+fn a_log_or_a_perf_data_file_that_has_grown_is_counted_once() {
+    let scratch = Scratch::new("growing");
+    let dataset = scratch.path("data");
+    let convert_as = |content: &[u8]| {
+        fs::write(&scratch.file, content).unwrap();
+        convert([&scratch.file], &dataset);
+    };
+    let log = |seconds: u32, count: u32| -> String {
+        (1..=seconds)
+            .map(|second| format!("{second}.000000000,{count},,page-faults,1000000000,100.00,,\n"))
+            .collect()
+    };
+    for (seconds, count) in [(2, 100), (3, 7), (5, 100), (9, 100), (9, 100)] {
+        convert_as(log(seconds, count).as_bytes());
+    }
+    assert_eq!(report("counters", &dataset)["totals"][0]["value"], 9 * 100 + 3 * 7);
+    assert_eq!(table(&dataset, "counters", &["value"]).len(), 9 + 3);
+
+    let program = Some(scenarios::loads(Program::binary(&["main"]), 500));
+    Simulation { program, ..Simulation::new(2, 1.0) }.write_perf_data(&scratch.file);
+    let whole = fs::read(&scratch.file).unwrap();
+    // Until perf ends, its header gives the data no size.
+    let mut unfinished = whole[..whole.len() / 2].to_vec();
+    unfinished[48..56].fill(0);
+    convert_as(&unfinished);
+    assert!(!table(&dataset, "samples", &["ip"]).is_empty());
+    convert_as(&whole);
+    assert_eq!(table(&dataset, "samples", &["ip"]).len(), 500);
+}
+
+#[test]
 fn converting_twice_changes_nothing_and_a_grown_file_replaces_its_start() {
     let scratch = Scratch::of(&scenarios::server(2, 5.0, 20_000));
     let (whole, dataset) = (fs::read(&scratch.file).unwrap(), scratch.path("data"));

@@ -47,7 +47,7 @@ pub fn read(input: &Input, options: &Options) -> Result<Vec<Box<dyn Source>>> {
         bail!(refusal);
     }
 
-    let (spooled, name) = (Arc::new(output.spool.finish()?), fingerprint([input]));
+    let (spooled, name) = (Arc::new(output.spool.finish()?), fingerprint::of(&[input]));
     let several = recordings.len() > 1;
     let sources = (1..).zip(recordings).map(|(number, mut recording)| {
         let description = &mut recording.description;

@@ -11,7 +11,7 @@ use super::events::Events;
 const MAGICS: [&[u8]; 2] = [b"PERFILE2", b"PERFFILE"];
 const BIG_ENDIAN_MAGIC: &[u8] = b"2ELIFREP";
 const PIPE_HEADER_BYTES: u64 = 16;
-const HEADER_WITH_FEATURES_BYTES: u64 = 104;
+pub const HEADER_WITH_FEATURES_BYTES: u64 = 104;
 const SECTION_BYTES: u64 = 16;
 const SMALLEST_ATTR_BYTES: u64 = 64;
 

@@ -28,7 +28,7 @@ use super::totals::note_resets;
 use super::{Description, EmitReading, EmitSamples, Gap, Input, Source, fingerprint};
 use group_reads::{GroupReads, has_reads};
 use header::Header;
-pub use header::is_perf_data;
+pub use header::{HEADER_WITH_FEATURES_BYTES, is_perf_data};
 use scan::{Block, Scan};
 use stat::Rounds;
 
@@ -67,9 +67,9 @@ impl PerfData {
                  give the directory that `perf record --threads` wrote"
             );
         }
-        let files = || std::iter::once(&input).chain(&parts);
+        let files: Vec<&[u8]> = std::iter::once(&input).chain(&parts).map(AsRef::as_ref).collect();
         let (recording, input_bytes) =
-            (fingerprint(files()), files().map(|f| f.len() as u64).sum());
+            (fingerprint::of(&files), files.iter().map(|file| file.len() as u64).sum());
         scan.file(input, records)?;
         for part in parts {
             let whole = 0..part.len();

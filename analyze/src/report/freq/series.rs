@@ -42,6 +42,9 @@ fn gather(gathered: &mut Gathered, mut frame: DataFrame) -> PolarsResult<()> {
 pub fn clocks(recording: &Recording) -> Result<Vec<Clock>> {
     let mut all = Vec::new();
     read(recording, i64::MAX, |some| all.extend(some))?;
+    recording
+        .memo
+        .keep::<Vec<Summed>>(all.iter().map(|clock: &Clock| clock.summed(None)).collect());
     Ok(all)
 }
 
@@ -51,10 +54,12 @@ pub fn clocks_in_turn(recording: &Recording, take: impl FnMut(Vec<Clock>)) -> Re
 }
 
 /// The same without their intervals.
-pub fn summed(recording: &Recording) -> Result<Vec<Summed>> {
-    let mut all = Vec::new();
-    clocks_in_turn(recording, |clocks| all.extend(clocks.iter().map(|clock| clock.summed(None))))?;
-    Ok(all)
+pub fn summed(recording: &Recording) -> Result<Arc<Vec<Summed>>> {
+    recording.memo.get_or(|| {
+        let mut all = Vec::new();
+        clocks_in_turn(recording, |some| all.extend(some.iter().map(|clock| clock.summed(None))))?;
+        Ok(all)
+    })
 }
 
 fn read(recording: &Recording, most_points: i64, mut take: impl FnMut(Vec<Clock>)) -> Result<()> {

@@ -84,7 +84,7 @@ pub fn measure(choice: &Choice, tally: &DataFrame) -> Result<Outcome> {
     let clocks = if has_clocks { freq::summed(recording)? } else { Default::default() };
     let mut outcome = split(choice, recording.duration_ns(), &clocks, &cpu_periods(tally)?);
     if let Ok(split) = &mut outcome {
-        let stall_us = smi::measure_if_any(recording)?.and_then(|measured| measured.stall_us());
+        let stall_us = smi::stall_us(recording)?;
         // A CPU in SMM counts as busy, whatever it was doing before.
         split.smm = stall_us.map(|us| (us * 1e3 * split.cpus as f64).min(split.code));
         split.code -= split.smm.unwrap_or(0.0);

@@ -90,6 +90,14 @@ impl Measured {
     }
 }
 
+struct Stalled(Option<f64>);
+
+/// The time for which the machine stood still, if that was measured.
+pub fn stall_us(recording: &Recording) -> Result<Option<f64>> {
+    let measure = || Ok(Stalled(measure_if_any(recording)?.and_then(|own| own.stall_us())));
+    Ok(recording.memo.get_or(measure)?.0)
+}
+
 /// `None` if the recording has nothing on SMIs.
 pub fn measure_if_any(recording: &Recording) -> Result<Option<Measured>> {
     if super::can_use(recording) { unless_empty(measure(recording)) } else { Ok(None) }
@@ -157,7 +165,7 @@ pub fn measure(recording: &Recording) -> Result<Measured> {
         logged.add(&cell.sum);
     }
     let logged_percent = logged.mean();
-    Ok(Measured {
+    let measured = Measured {
         smis,
         count,
         passive,
@@ -167,7 +175,9 @@ pub fn measure(recording: &Recording) -> Result<Measured> {
         witness_threshold_ns: is_witnessed.then_some(threshold_ns),
         no_estimate,
         logged_percent,
-    })
+    };
+    recording.memo.keep(Stalled(measured.stall_us()));
+    Ok(measured)
 }
 
 fn why_no_estimate(recording: &Recording, passive: &Passive) -> Option<&'static str> {

@@ -18,7 +18,7 @@ use anyhow::Result;
 use pmulog_format::meta::Meaning;
 
 pub use limit::passes_limit;
-pub use measure::{Measured, SmiRow, measure, measure_if_any};
+pub use measure::{Measured, SmiRow, measure, measure_if_any, stall_us};
 pub use rates::Rates;
 
 use super::moments::{self, Moment, Span};
