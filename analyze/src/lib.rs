@@ -13,3 +13,4 @@ mod render;
 mod report;
 mod symbols;
 mod tables;
+mod threads;

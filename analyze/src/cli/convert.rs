@@ -2,14 +2,13 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 
 use super::output::{complain, say};
 use crate::dataset::{self, Converted, Earlier, Opener, convert};
-use crate::progress;
 use crate::report::{derived, words};
+use crate::{progress, threads};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -52,24 +51,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         earlier.drop_outgrown(path, bytes)?;
         anyhow::Ok(outcomes)
     };
-    // Plain threads, not the pool's: a pool thread that waits takes up another input meanwhile, and
-    // memory would grow with their number.
-    let (queue, outcomes) = (Mutex::new(paths.iter()), Mutex::new(Vec::new()));
-    let next = || queue.lock().unwrap().next();
-    let work = || {
-        while let Some(path) = next() {
-            let outcome = add(path)
-                .with_context(|| path.display().to_string())
-                .inspect_err(|error| bar.suspend(|| complain(error)));
-            outcomes.lock().unwrap().push(outcome.ok());
-            bar.inc(1);
-        }
-    };
-    std::thread::scope(|scope| {
-        (0..rayon::current_num_threads().min(paths.len())).for_each(|_| drop(scope.spawn(work)))
+    let outcomes = threads::map(&paths, rayon::current_num_threads(), |path| {
+        let outcome = add(path).with_context(|| path.display().to_string());
+        bar.inc(1);
+        outcome.inspect_err(|error| bar.suspend(|| complain(error))).ok()
     });
     drop(bar);
-    let outcomes = outcomes.into_inner().unwrap();
     let count = |wanted| {
         outcomes.iter().flatten().flatten().filter(|&&outcome| outcome == wanted).count() as i64
     };

@@ -52,7 +52,7 @@ pub fn write(ingest: &Ingest, staging: &mut Staging, owner: Owner) -> Result<()>
     };
     let bar = crate::progress::bar(blocks.len(), "samples");
     // A window of blocks at a time, so that memory is bounded and the samples keep their order.
-    let window_blocks = (2 * rayon::current_num_threads()).max(12);
+    let window_blocks = (2 * rayon::current_num_threads()).max(8);
     for window in blocks.chunks(window_blocks) {
         let encoded = window
             .par_iter()

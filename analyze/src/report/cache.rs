@@ -128,17 +128,18 @@ pub fn miss_percents(cells: &[&Cell]) -> [Option<f64>; 3] {
 }
 
 pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
-    let (recordings, mut findings) = Kind::Cache.begin(dataset)?;
-    let (mut cells, mut seconds) = (Vec::new(), Vec::new());
-    let by_second = options.by.contains(&By::Second);
+    Kind::Cache.on_usable(dataset, |recordings| make(recordings, options))
+}
+
+fn make(recordings: Vec<&Recording>, options: &Options) -> Result<Report> {
+    let mut findings = Vec::new();
     for &recording in &recordings {
         let events = events(recording).into_iter();
         findings.extend(events.filter_map(|event| explanation(recording, event)));
-        cells.extend(self::cells(recording, None)?);
-        if by_second {
-            seconds.extend(self::cells(recording, sums::each_second(recording))?);
-        }
     }
+    let seconds = || sums::of_each(&recordings, |own| cells(own, sums::each_second(own)));
+    let seconds = options.by.contains(&By::Second).then(seconds).transpose()?;
+    let cells = sums::of_each(&recordings, |recording| cells(recording, None))?;
     let all = levels(&cells.iter().collect::<Vec<_>>());
     if all.is_empty() {
         return Err(Nothing::passes("cache counts", recordings[0]));
@@ -164,10 +165,8 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
             .brief_by("misses"),
     ];
     if !options.by.is_empty() {
-        let (name, cells) = (
-            ("groups", "Each level by the chosen keys."),
-            if by_second { &seconds } else { &cells },
-        );
+        let (name, cells) =
+            (("groups", "Each level by the chosen keys."), seconds.as_ref().unwrap_or(&cells));
         tables.insert(0, places::table(name, cells, &options.by, levels)?.brief(40, DETAIL));
     }
     let [l1_miss_percent, l2_miss_percent, l3_miss_percent] =

@@ -154,14 +154,17 @@ fn total(event: &EventRow, cells: &[&Cell]) -> Total {
 }
 
 pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
-    let (recordings, mut findings) = Kind::Counters.begin(dataset)?;
-    let (mut listed, mut cells) = (Vec::new(), Vec::new());
-    for &recording in &recordings {
-        let events = events(recording);
+    Kind::Counters.on_usable(dataset, |recordings| make(recordings, options))
+}
+
+fn make(recordings: Vec<&Recording>, options: &Options) -> Result<Report> {
+    let mut findings = Vec::new();
+    let cells = sums::of_each(&recordings, |recording| {
         let steps = sums::each_second(recording).filter(|_| options.by.contains(&By::Second));
-        cells.extend(sums::cells(recording, &events, steps)?);
-        listed.extend(events.into_iter().map(|event| (recording, event)));
-    }
+        sums::cells(recording, &events(recording), steps)
+    })?;
+    let own = |&recording| events(recording).into_iter().map(move |event| (recording, event));
+    let listed: Vec<_> = recordings.iter().flat_map(own).collect();
     if cells.is_empty() && recordings[0].filter.narrows() {
         return Err(Nothing::passes("counts", recordings[0]));
     }

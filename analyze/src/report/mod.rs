@@ -17,7 +17,9 @@ mod labels;
 pub mod mem;
 mod model;
 mod moments;
+mod nothing;
 pub mod overview;
+mod parallel;
 mod places;
 pub mod profile;
 mod quality;
@@ -31,6 +33,8 @@ use anyhow::Result;
 pub use model::{Finding, Level, Report, Table};
 
 use crate::dataset::{Dataset, Recording};
+use nothing::{Nothing, unless_empty};
+use parallel::{each_recording, side_by_side};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -116,26 +120,19 @@ impl Kind {
         }
     }
 
-    /// The recordings that this report can use, and the report's first findings.
-    fn begin(self, dataset: &Dataset) -> Result<(Vec<&Recording>, Vec<Finding>)> {
+    /// Makes a report on the recordings that it can use, and heads it with what they lack.
+    fn on_usable(
+        self,
+        dataset: &Dataset,
+        make: impl FnOnce(Vec<&Recording>) -> Result<Report>,
+    ) -> Result<Report> {
         let (usable, others): (Vec<_>, Vec<_>) =
-            dataset.recordings.iter().partition(|r| self.can_use(r));
+            dataset.recordings.iter().partition(|recording| self.can_use(recording));
         if usable.is_empty() {
-            let notes = others.first().map(|first| quality::left_out(first)).transpose()?;
-            let notes =
-                notes.iter().flatten().map(|note| format!("\n  left out of the recording: {note}"));
-            let mut reasons: String = notes.collect();
-            if matches!(self, Kind::Branch | Kind::Cache)
-                && others.iter().any(|it| has_unknown_codes(it))
-            {
-                reasons += "\n  it has raw event codes, and does not say of which processor: give --cpu-id";
-            }
-            let (name, needs, how) = (self.name(), self.needs(), self.how_to_record());
-            return Err(Nothing(format!(
-                "`{name}` needs {needs}, and this input has none. Record with: {how}{reasons}"
-            ))
-            .into());
+            return Err(Nothing::for_report(self, &others)?);
         }
+        let mut report = make(usable.clone())?;
+        // Afterwards, since resets are known for free once the counters have been read.
         let mut findings = quality::findings(&usable)?;
         if !others.is_empty() {
             findings.push(Finding::note(format!(
@@ -152,7 +149,9 @@ impl Kind {
                 "Counters are not kept by process, so --pid does not narrow this report.",
             ));
         }
-        Ok((usable, findings))
+        report.findings.splice(..0, findings);
+        Finding::arrange(&mut report.findings);
+        Ok(report)
     }
 }
 
@@ -165,58 +164,3 @@ pub fn available(
     let made = side_by_side(&[dataset], kinds, |&kind| unless_empty(make(kind)))?;
     Ok(kinds.iter().zip(made).filter_map(|(&kind, report)| Some((kind, report?))).collect())
 }
-
-/// Does the jobs at once on small inputs. On large ones each keeps every core busy and takes much
-/// memory, so they take turns.
-fn side_by_side<J: Sync, T: Send>(
-    inputs: &[&Dataset],
-    jobs: &[J],
-    work: impl Fn(&J) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    const SMALL_BYTES: i64 = 4 << 20;
-    let recordings = inputs.iter().flat_map(|dataset| &dataset.recordings);
-    if recordings.map(|recording| recording.info.input_bytes).sum::<i64>() >= SMALL_BYTES {
-        return jobs.iter().map(work).collect();
-    }
-    // Not rayon's: a thread that waits there takes up another job, which may need a lock it holds.
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = jobs.iter().map(|job| scope.spawn(|| work(job))).collect();
-        let joined = threads.into_iter().map(|thread| thread.join());
-        joined.map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-    })
-}
-
-fn has_unknown_codes(recording: &Recording) -> bool {
-    let is_raw = |name: &str| {
-        let code = name.split(':').next().and_then(|name| name.strip_prefix('r'));
-        name.contains("event=") || code.is_some_and(|code| u64::from_str_radix(code, 16).is_ok())
-    };
-    recording.info.cpu_id.is_none() && recording.events.iter().any(|event| is_raw(&event.event))
-}
-
-/// The input has nothing for a report.
-#[derive(Debug)]
-pub struct Nothing(String);
-
-impl Nothing {
-    fn passes(what: &str, recording: &Recording) -> anyhow::Error {
-        let cause = if recording.filter.narrows() { "pass the filters" } else { "were recorded" };
-        let failures = quality::failed_counters(recording).map(|failure| format!("\n  {failure}"));
-        Nothing(format!("no {what} {cause}{}", failures.collect::<String>())).into()
-    }
-}
-
-pub fn unless_empty<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.is::<Nothing>() => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-impl std::fmt::Display for Nothing {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Nothing {}

@@ -9,6 +9,8 @@ const FACTS: [&str; 8] =
     ["host", "cpu_model", "cpus", "started", "duration_s", "samples", "lost", "complete"];
 
 pub fn report(dataset: &Dataset) -> Result<Report> {
+    let kinds = super::counters::telling_kinds(dataset);
+    let reports = super::available(dataset, &kinds, |kind| kind.report(dataset))?;
     let mut overview = info::report(dataset)?;
     overview.summary.frame = overview.summary.frame.select(FACTS)?;
     overview.findings.retain(|finding| finding.level != Level::Note);
@@ -17,8 +19,7 @@ pub fn report(dataset: &Dataset) -> Result<Report> {
     }
     overview.tables.retain(|table| table.name == "reports");
     let (mut tables, mut available) = (Vec::new(), Vec::new());
-    let kinds = super::counters::telling_kinds(dataset);
-    for (kind, report) in super::available(dataset, &kinds, |kind| kind.report(dataset))? {
+    for (kind, report) in reports {
         let (name, rows) = match kind {
             Kind::Profile => ("functions", 5),
             Kind::Mem => ("sources", 8),

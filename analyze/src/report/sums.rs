@@ -10,7 +10,7 @@ use polars::prelude::*;
 use super::coverage::overlap_ns;
 use super::frames::{cols, counts, float, floats, ints, steps, stream};
 use super::places::{By, Value};
-use super::quality;
+use super::{each_recording, quality};
 use crate::dataset::Recording;
 use crate::import::Gap;
 use crate::ingest::{Condition, Steps, Tally};
@@ -98,6 +98,14 @@ pub fn comparable_cells<'a>(
     } else {
         Ok(plain)
     }
+}
+
+/// The cells of all the recordings.
+pub fn of_each<'a>(
+    recordings: &[&'a Recording],
+    cells: impl Fn(&'a Recording) -> Result<Vec<Cell<'a>>> + Sync,
+) -> Result<Vec<Cell<'a>>> {
+    Ok(itertools::concat(each_recording(recordings, |&recording| cells(recording))?))
 }
 
 struct Summing<'a, 'b> {

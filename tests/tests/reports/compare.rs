@@ -150,16 +150,20 @@ fn logs_that_sum_over_cpus_are_compared() {
 }
 
 #[test]
-fn more_inputs_than_descriptors_are_read() {
+fn many_inputs_exhaust_neither_descriptors_nor_a_stack() {
     let scratch = Scratch::new("hosts");
     std::fs::create_dir(&scratch.file).unwrap();
-    (0..40).for_each(|number| {
+    (0..200).for_each(|number| {
         scenarios::fleet_host(number, 0.2).write(&scratch.file.join(format!("{number}.pmu")))
     });
-    let mut shell = std::process::Command::new("sh");
-    shell.args(["-c", "ulimit -n 32; RAYON_NUM_THREADS=2 exec \"$0\" smi --format json \"$1\""]);
-    let report = shell.args([&pmulog_tests::binary("analyze"), &scratch.file]).json();
-    assert_eq!(number(&report["summary"]["duration_s"]).round(), 8.0);
+    let summary = |report: &str| {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", &format!("ulimit -n 48; exec \"$0\" {report} --format json \"$1\"")]);
+        shell.env("RAYON_NUM_THREADS", "2").env("POLARS_MAX_THREADS", "2");
+        shell.args([&pmulog_tests::binary("analyze"), &scratch.file]).json()["summary"].take()
+    };
+    assert_eq!(number(&summary("smi")["duration_s"]).round(), 40.0);
+    assert_eq!(summary("fleet")["hosts"], 200);
 }
 
 #[test]

@@ -61,18 +61,19 @@ pub fn can_use(recording: &Recording) -> bool {
 }
 
 pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
-    let (recordings, mut findings) = Kind::Branch.begin(dataset)?;
+    Kind::Branch.on_usable(dataset, |recordings| make(dataset, recordings, options))
+}
+
+fn make(dataset: &Dataset, recordings: Vec<&Recording>, options: &Options) -> Result<Report> {
+    let mut findings = Vec::new();
     let by = labels::distinct(&options.by);
     let with_stacks: Vec<_> =
         recordings.iter().copied().filter(|own| stacks::are_in(own)).collect();
     let stacked = (!with_stacks.is_empty()).then(|| stacks::tables(dataset, &with_stacks, &by));
     let (tables, entries) = stacked.transpose()?.unzip();
     let mut tables = tables.unwrap_or_default();
-    let (mut all, mut seconds) = (Vec::new(), Vec::new());
-    for &recording in &recordings {
-        all.extend(cells(recording, None)?);
-        seconds.extend(cells(recording, sums::each_second(recording))?);
-    }
+    let all = sums::of_each(&recordings, |recording| cells(recording, None))?;
+    let seconds = sums::of_each(&recordings, |own| cells(own, sums::each_second(own)))?;
     let whole = rate(&all.iter().collect::<Vec<_>>());
     if whole.is_none() && entries.is_none_or(|entries| entries.all == 0) {
         return Err(Nothing::passes("branches", recordings[0]));

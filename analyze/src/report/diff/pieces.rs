@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::figures::Figures;
 use crate::dataset::{Dataset, Recording};
 use crate::ingest::Steps;
-use crate::report::{Kind, freq, unless_empty};
+use crate::report::{Kind, each_recording, freq, unless_empty};
 
 const SLICES: usize = 8;
 pub const FEWEST_PIECES: usize = 3;
@@ -61,6 +61,12 @@ impl<'a> Run<'a> {
     }
 }
 
+impl AsRef<Recording> for Run<'_> {
+    fn as_ref(&self) -> &Recording {
+        self.recording
+    }
+}
+
 /// One window of each of some runs.
 struct Piece {
     runs: Range<usize>,
@@ -81,7 +87,7 @@ impl<'a> Side<'a> {
         let count = dataset.recordings.len();
         let is_sliced =
             count < FEWEST_PIECES && dataset.recordings.iter().all(|own| own.info.timed);
-        let runs = dataset.recordings.iter().map(|recording| Run::new(recording, is_sliced));
+        let runs = each_recording(&dataset.recordings, |recording| Run::new(recording, is_sliced))?;
         let mut pieces = vec![Piece { runs: 0..count, window: 0 }];
         if is_sliced {
             pieces.extend((1..=SLICES).map(|window| Piece { runs: 0..count, window }));
@@ -89,21 +95,21 @@ impl<'a> Side<'a> {
             pieces.extend((0..count).map(|run| Piece { runs: run..run + 1, window: 0 }));
         }
         let figures = pieces.iter().map(|_| Figures::default()).collect();
-        Ok(Side { dataset, runs: runs.collect::<Result<_>>()?, pieces, figures })
+        Ok(Side { dataset, runs, pieces, figures })
     }
 
     /// Adds one report's figures. `measure` gives something for each window of a run, and `figure`
     /// works out a piece's figures from those of its windows.
-    pub fn add<T>(
+    pub fn add<T: Send>(
         &mut self,
         kind: Kind,
-        measure: impl Fn(&Run<'a>) -> Result<Vec<T>>,
+        measure: impl Fn(&Run<'a>) -> Result<Vec<T>> + Sync,
         figure: impl Fn(&[&T], &mut Figures),
     ) -> Result<()> {
         let usable = |run: &Run<'a>| {
             if kind.can_use(run.recording) { unless_empty(measure(run)) } else { Ok(None) }
         };
-        let measured = self.runs.iter().map(usable).collect::<Result<Vec<_>>>()?;
+        let measured = each_recording(&self.runs, usable)?;
         for (piece, figures) in self.pieces.iter().zip(&mut self.figures) {
             let runs = measured[piece.runs.clone()].iter().flatten();
             let own: Vec<&T> = runs.filter_map(|windows| windows.get(piece.window)).collect();

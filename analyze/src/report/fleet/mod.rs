@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use polars::prelude::{Column, DataType};
-use rayon::prelude::*;
 
 use super::derived::Derived;
 use super::frames::texts;
@@ -16,6 +15,7 @@ use super::words::{counted, figure};
 use super::{Finding, Report, Table, quality};
 use crate::dataset::{Dataset, Recording};
 use crate::tables::{RecordingRow, Row};
+use crate::threads;
 use figures::{Figures, Member, figures, name};
 use outliers::{Host, bad_groups, outliers};
 
@@ -90,10 +90,8 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         options.by.iter().unique().cloned().collect()
     };
     let facts = names.iter().map(|key| fact(&recordings, key)).collect::<Result<Vec<_>>>()?;
-    let derived = recordings
-        .par_iter()
-        .map(|recording| Derived::of(recording))
-        .collect::<Result<Vec<_>>>()?;
+    let derived = threads::map(&recordings, rayon::current_num_threads(), |own| Derived::of(own));
+    let derived = derived.into_iter().collect::<Result<Vec<_>>>()?;
     let everyone: Vec<Member> = recordings.iter().copied().zip(&derived).collect();
 
     let mut groups: BTreeMap<Key, Vec<Member>> = BTreeMap::new();

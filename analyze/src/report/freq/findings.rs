@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::episode_rows::EpisodeRow;
 use super::episodes::is_telling;
 use super::places::Spread;
-use super::{Clock, EpisodeRow, Totals, polls_when_idle};
+use super::{Clock, Totals, polls_when_idle};
 use crate::dataset::Recording;
 use crate::ingest::Method;
 use crate::report::words::{counted, cpu_list, duration, figure};

@@ -2,6 +2,7 @@
 
 mod causes;
 mod clock;
+mod describe;
 mod episode_rows;
 mod episodes;
 mod findings;
@@ -21,15 +22,12 @@ pub use totals::Totals;
 
 use super::moments;
 use super::places::By;
-use super::{Finding, Kind, Nothing, Report, Table};
+use super::{Finding, Kind, Nothing, Report, Table, each_recording};
 use crate::dataset::{Dataset, Recording};
 use crate::ingest::Method;
 use crate::tables::rows;
-use episode_rows::{EpisodeRow, episode_rows, span};
-use places::{Grouped, Spread};
-use timeline::{Step, timeline};
-
-const SPARKLINE_STEPS: u32 = 24;
+use describe::{Clocked, SET_DETAIL, describe};
+use places::Grouped;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(skip)]
@@ -94,49 +92,26 @@ pub fn polls_when_idle(recording: &Recording, clocks: &[Summed]) -> bool {
 
 pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     ensure!(!options.by.contains(&By::Second), "for speeds over time, use --timeline STEPS");
-    let (recordings, mut findings) = Kind::Freq.begin(dataset)?;
+    Kind::Freq.on_usable(dataset, |recordings| make(recordings, options))
+}
+
+fn make(recordings: Vec<&Recording>, options: &Options) -> Result<Report> {
+    let mut findings = Vec::new();
     let moments = options.events.as_deref().map(moments::read).transpose()?;
-    let all =
-        recordings.iter().map(|recording| series::clocks(recording)).collect::<Result<Vec<_>>>()?;
-    if all.iter().all(Vec::is_empty) {
-        return Err(Nothing::passes(
-            "counts of the clock in both user and kernel mode",
-            recordings[0],
-        ));
+    let mut all = each_recording(&recordings, |&own| Ok(Clocked(own, series::clocks(own)?)))?;
+    all.retain(|Clocked(_, clocks)| !clocks.is_empty());
+    if all.is_empty() {
+        let what = "counts of the clock in both user and kernel mode";
+        return Err(Nothing::passes(what, recordings[0]));
     }
     let (mut each, mut everyone, mut episode_count) = (Vec::new(), Vec::new(), None);
-    for (recording, clocks) in recordings.iter().zip(&all).filter(|(_, clocks)| !clocks.is_empty())
-    {
-        let (spreads, episodes) = (spreads(recording, clocks), episode_rows(recording, clocks)?);
-        if recording.info.timed && clocks.iter().any(|clock| clock.totals.mhz.get().is_some()) {
-            *episode_count.get_or_insert(0) += episodes.len() as i64;
-        }
-        let mut own = findings::of(recording, clocks, &episodes);
-        let mut tables = tables(recording, &spreads, &episodes, &mut own)?;
-        if let Some(steps) = options.timeline {
-            ensure!(recording.info.timed, "--timeline needs times, and this input has none");
-            let rows: Vec<Step> =
-                clocks.iter().flat_map(|clock| timeline(recording, clock, steps)).collect();
-            tables.push(Table::of(&rows)?);
-        }
-        if let Some(moments) = &moments {
-            let with_speed =
-                spreads.iter().filter(|spread| spread.clock.totals.mhz.get().is_some());
-            let best =
-                with_speed.max_by(|a, b| a.coverage.percent().total_cmp(&b.coverage.percent()));
-            let (table, finding) = moments::overlaps(
-                recording,
-                moments,
-                best.map_or(&[], |spread| &spread.coverage.spans),
-                episodes.iter().map(span).collect(),
-                "an episode of lowered clock speed",
-            )?;
-            tables.insert(0, table);
-            own.push(finding);
-        }
-        findings.extend(own.into_iter().map(|finding| finding.about(recording, recordings.len())));
-        each.push((*recording, tables));
-        everyone.extend(spreads);
+    let described = each_recording(&all, |own| describe(own, options, moments.as_deref()))?;
+    for (&Clocked(recording, _), own) in all.iter().zip(described) {
+        episode_count = episode_count.into_iter().chain(own.episode_count).reduce(|a, b| a + b);
+        let about = |finding: Finding| finding.about(recording, recordings.len());
+        findings.extend(own.findings.into_iter().map(about));
+        each.push((recording, own.tables));
+        everyone.extend(own.spreads);
     }
     if recordings.iter().any(|recording| recording.info.timed != recordings[0].info.timed) {
         findings.push(Finding::warning(
@@ -167,87 +142,4 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         duration_s: Recording::seconds_in(&recordings),
     };
     Report::new(summary, findings, tables)
-}
-
-const SET_DETAIL: &[&str] = &[
-    "any_busy_at_least_percent",
-    "any_busy_at_most_percent",
-    "method",
-    "p50_mhz",
-    "coverage_percent",
-];
-
-fn tables(
-    recording: &Recording,
-    spreads: &[Spread],
-    episodes: &[EpisodeRow],
-    findings: &mut Vec<Finding>,
-) -> Result<Vec<Table>> {
-    let unwatched = findings::unmeasured(recording, spreads, findings);
-    let [cpus, cores, core_types, packages] =
-        [By::Cpu, By::Core, By::CoreType, By::Package].map(|key| Grouped::new(spreads, &[key]));
-    let mut by_cpu = cpus.table(("cpus", "The clock of each logical CPU."), &unwatched)?;
-    let speeds = |members: &Vec<&Spread>| {
-        let steps = timeline(recording, members[0].clock, SPARKLINE_STEPS);
-        steps.iter().map(|step| step.busy_mhz.unwrap_or(f64::NAN)).collect()
-    };
-    by_cpu.sketches =
-        recording.info.timed.then(|| ("MHz over time", cpus.members.iter().map(speeds).collect()));
-    let shown = |rows, is_telling| if is_telling { rows } else { 0 };
-    let has_smt = cores.members.iter().any(|members| members.len() > 1);
-    let bands = bands(&spreads.iter().collect::<Vec<_>>());
-    const EPISODE_DETAIL: &[&str] = &[
-        "time_ns",
-        "wall_time",
-        "package_wide",
-        "lowest_mhz",
-        "lost_cpu_ms",
-        "thermal_throttles",
-        "power_throttles",
-        "package_watts",
-        "sleep_percent",
-        "limit_mhz",
-        "steal_percent",
-    ];
-    Ok(vec![
-        by_cpu
-            .brief(
-                16,
-                &[
-                    "any_busy_at_least_percent",
-                    "any_busy_at_most_percent",
-                    "cpus",
-                    "p50_mhz",
-                    "coverage_percent",
-                ],
-            )
-            .brief_by("busy_percent"),
-        cores
-            .table(("cores", "Each physical core: SMT siblings together."), &[])?
-            .brief(
-                shown(8, has_smt),
-                &[
-                    "avg_mhz",
-                    "p5_mhz",
-                    "p50_mhz",
-                    "p95_mhz",
-                    "method",
-                    "steal_percent",
-                    "coverage_percent",
-                ],
-            )
-            .brief_by("busy_percent"),
-        core_types.table(("core_types", "Each kind of core."), &[])?.brief(8, SET_DETAIL),
-        packages
-            .table(("packages", "Each package."), &[])?
-            .brief(shown(8, packages.members.len() > 1), SET_DETAIL),
-        Table::of(episodes)?.brief(8, EPISODE_DETAIL).brief_by("lost_cpu_ms"),
-        Table::of(&bands)?.brief(shown(8, bands.len() > 1), &[]).brief_by("percent").bar("percent"),
-        cpus.bands(("cpu_bands", "Each CPU's busy time in each band."))?.hidden(),
-        cores.bands(("core_bands", "Each core's busy time in each band."))?.hidden(),
-        core_types
-            .bands(("core_type_bands", "The busy time of each kind of core in each band."))?
-            .hidden(),
-        packages.bands(("package_bands", "Each package's busy time in each band."))?.hidden(),
-    ])
 }

@@ -19,7 +19,7 @@ use super::distribution::weighted_mean;
 use super::frames::{counts, floats, texts, total};
 use super::info::common;
 use super::labels::By;
-use super::{Finding, Kind, Nothing, Report, freq};
+use super::{Finding, Kind, Nothing, Report, each_recording, freq};
 use crate::data_src::Source;
 use crate::dataset::{Dataset, Recording};
 use crate::tables::rows;
@@ -100,7 +100,11 @@ fn threshold_cycles(recordings: &[&Recording], findings: &mut Vec<Finding>) -> O
 }
 
 pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
-    let (mut recordings, mut findings) = Kind::Mem.begin(dataset)?;
+    Kind::Mem.on_usable(dataset, |recordings| make(dataset, recordings, options))
+}
+
+fn make(dataset: &Dataset, mut recordings: Vec<&Recording>, options: &Options) -> Result<Report> {
+    let mut findings = Vec::new();
     let unloaded = options.validate.as_deref().map(unloaded::Unloaded::read).transpose()?;
     let accesses =
         |recording| Accesses { recording, events: events(recording), sources: &options.source };
@@ -114,11 +118,11 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
         )));
     }
     let is_clocked = !are_faults && recordings.iter().any(|recording| freq::can_use(recording));
-    let mut each = Vec::new();
-    for &recording in &recordings {
-        let mut own = measure(dataset, &accesses(recording), options, is_clocked)?;
+    let mut each = each_recording(&recordings, |&recording| {
+        Ok((recording, measure(dataset, &accesses(recording), options, is_clocked)?))
+    })?;
+    for (recording, own) in &mut each {
         findings.extend(own.contended.take().map(|finding| finding.about(recording, given)));
-        each.push((recording, own));
     }
     let pooled = Pooled::new(each, are_faults)?;
     let (loads, stores) = (total(&pooled.loads, "samples")?, pooled.count(|own| &own.stores)?);

@@ -52,6 +52,12 @@ impl<'a> Choice<'a> {
     }
 }
 
+impl AsRef<Recording> for Choice<'_> {
+    fn as_ref(&self) -> &Recording {
+        self.recording
+    }
+}
+
 fn have_one_meaning(a: &EventRow, b: &EventRow) -> bool {
     a.meaning.is_some() && a.meaning == b.meaning
 }

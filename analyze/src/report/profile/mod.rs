@@ -18,7 +18,7 @@ pub use wall::{Outcome, Split, cpu_periods, split};
 
 use super::frames::{heaviest_first, stacked, total};
 use super::labels::{self, By};
-use super::{Finding, Kind, Nothing, Report, Table, words};
+use super::{Finding, Kind, Nothing, Report, Table, each_recording, words};
 use crate::dataset::{Dataset, Recording};
 use crate::tables::rows;
 use choice::Choice;
@@ -114,7 +114,11 @@ fn tables(each: &[Measured], functions: DataFrame, options: &Options) -> Result<
 }
 
 pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
-    let (recordings, mut findings) = Kind::Profile.begin(dataset)?;
+    Kind::Profile.on_usable(dataset, |recordings| make(dataset, recordings, options))
+}
+
+fn make(dataset: &Dataset, recordings: Vec<&Recording>, options: &Options) -> Result<Report> {
+    let mut findings = Vec::new();
     let choices = choose(&recordings, options.event.as_deref());
     let Some(event) = choices.first().map(|choice| choice.events[0]) else {
         let name = options.event.as_deref().unwrap_or_default();
@@ -122,8 +126,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
     };
     findings.extend(left_out(&recordings, &choices));
     let with_stacks = choices.iter().any(|choice| choice.events[0].has(CALLCHAIN));
-    let each = choices.iter().map(|choice| measure(dataset, choice, options, with_stacks));
-    let each = each.collect::<Result<Vec<_>>>()?;
+    let each = each_recording(&choices, |choice| measure(dataset, choice, options, with_stacks))?;
     let inclusive = with_stacks.then(|| joined(&each, |own| &own.inclusive)).transpose()?;
     let functions =
         shares::rank(joined(&each, |own| &own.functions)?, &["symbol", "mapping"], inclusive)?;

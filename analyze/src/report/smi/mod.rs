@@ -22,7 +22,7 @@ pub use measure::{Measured, SmiRow, measure, measure_if_any, stall_us};
 pub use rates::Rates;
 
 use super::moments::{self, Moment, Span};
-use super::{Finding, Kind, Report, Table, words};
+use super::{Finding, Kind, Report, Table, each_recording, words};
 use crate::dataset::{Dataset, Recording};
 use crate::tables::{WallTime, rows};
 use patterns::Family;
@@ -68,9 +68,13 @@ pub fn can_use(recording: &Recording) -> bool {
 }
 
 pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
-    let (recordings, mut findings) = Kind::Smi.begin(dataset)?;
+    Kind::Smi.on_usable(dataset, |recordings| make(dataset, recordings, options))
+}
+
+fn make(dataset: &Dataset, recordings: Vec<&Recording>, options: &Options) -> Result<Report> {
+    let mut findings = Vec::new();
     let moments = options.events.as_deref().map(moments::read).transpose()?;
-    let all = recordings.iter().map(|recording| measure(recording)).collect::<Result<Vec<_>>>()?;
+    let all = each_recording(&recordings, |recording| measure(recording))?;
     let (mut each, mut commonest) = (Vec::new(), None::<Family>);
     for (recording, measured) in recordings.iter().zip(&all) {
         let families = patterns::families(&measured.smis, recording.info.timed);
