@@ -48,7 +48,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             bytes = part.info.input_bytes as usize;
             outcomes.push(convert(part, &options.output, options.force, derived::write)?);
         }
-        earlier.drop_outgrown(path, bytes)?;
+        if outcomes.contains(&Converted::Added) {
+            earlier.drop_outgrown(path, bytes)?;
+        }
         anyhow::Ok(outcomes)
     };
     let outcomes = threads::map(&paths, rayon::current_num_threads(), |path| {
