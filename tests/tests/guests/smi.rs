@@ -30,9 +30,10 @@ fn each_smi_is_counted_once_however_many_cpus_it_stops() {
 
 #[test]
 fn the_witness_gives_the_length_and_period_that_were_injected() {
-    const COUNT: u64 = 20;
-    /// Lengths and periods, in microseconds. No period is in step with the 4 ms timer tick.
-    const TRAINS: [(u64, u64); 3] = [(20, 730), (200, 1300), (2000, 5100)];
+    const COUNT: u64 = 80;
+    /// Lengths and periods, in microseconds. The other CPU's work, such as its 4 ms tick, lengthens
+    /// the SMI that comes next, so the periods are short enough to leave most SMIs alone.
+    const TRAINS: [(u64, u64); 3] = [(20, 330), (200, 530), (2000, 2900)];
     let Some(guest) = Guest::new(Arch::X86) else { return };
     let record = |name: &str, period_us: u64, lengths_ns: &str| {
         let wait_us = (COUNT + 2) * period_us;
@@ -42,7 +43,7 @@ fn the_witness_gives_the_length_and_period_that_were_injected() {
         )
     };
     let trains = TRAINS.map(|(us, period)| record(&us.to_string(), period, &format!("{us}000")));
-    let script = trains.concat() + &record("mixed", 1700, "50000 600000");
+    let script = trains.concat() + &record("mixed", 830, "50000 600000");
     let run = guest.with("SMP", 2).with("ICOUNT", 1).run(&format!("smi-inject install\n{script}"));
 
     for (length_us, period_us) in TRAINS {
@@ -59,7 +60,7 @@ fn the_witness_gives_the_length_and_period_that_were_injected() {
     assert_eq!(families.len(), 2, "{mixed:#}");
     for (family, length_us) in families.into_iter().zip([50.0, 600.0]) {
         assert_near(&family["cost_us"], length_us, 2.0);
-        assert_near(&family["period_ms"], 3.4, 2.0);
+        assert_near(&family["period_ms"], 1.66, 2.0);
     }
     analyze().args(["smi", "--fail-over", "150us"]).arg(run.path("mixed.pmu")).exits(3);
 }
