@@ -3,6 +3,7 @@
 //! Each converted input has one file in every table. Its `recordings` file is put in place last, so
 //! a reader that starts from those sees only whole inputs.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -31,6 +32,13 @@ impl Stored {
             format!("{:x}", crate::tables::content_id(recording))
         };
         Stored { root: root.into(), name: format!("date={day}/{stem}-{segment}.parquet").into() }
+    }
+
+    /// Files join and leave the dataset one input at a time. The turn lasts while this is held.
+    pub fn take_turn(&self) -> Result<File> {
+        let turn = File::open(&self.root)?;
+        turn.lock()?;
+        Ok(turn)
     }
 
     pub fn file(&self, table: &str) -> PathBuf {

@@ -3,7 +3,7 @@
 //! Those are named after their content, so the longer file is a new recording, and would otherwise
 //! count its start twice. A `.pmu` file keeps its name, and replaces its own rows.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::Path;
 
@@ -38,8 +38,7 @@ impl Earlier {
 
 /// Its file in `recordings` goes first, so that no reader finds it half there.
 fn remove(stored: &Stored) -> Result<()> {
-    let turn = File::open(&stored.root)?;
-    turn.lock()?;
+    let _turn = stored.take_turn()?;
     let mut files = vec![stored.file(RecordingRow::TABLE)];
     for table in fs::read_dir(&stored.root)? {
         files.push(table?.path().join(&stored.name));

@@ -1,7 +1,7 @@
 //! Files that join a dataset together, and only once all of them are whole.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
@@ -13,7 +13,6 @@ const DIRECTORY: &str = "_staging";
 
 pub struct Staging {
     directory: TempDir,
-    root: PathBuf,
     tables: Vec<&'static str>,
     /// Shared by running conversions. Whoever gets it alone knows that the leftovers are dead.
     _in_use: File,
@@ -31,7 +30,6 @@ impl Staging {
         in_use.lock_shared()?;
         Ok(Staging {
             directory: tempfile::tempdir_in(shared)?,
-            root: root.into(),
             tables: Vec::new(),
             _in_use: in_use,
         })
@@ -45,8 +43,7 @@ impl Staging {
     /// Moves the files into place in the order in which they were made, unless another process got
     /// there first. The last one marks the input as present, so an older copy of it goes first.
     pub fn publish(self, stored: &Stored, is_there: impl Fn() -> bool) -> Result<bool> {
-        let turn = File::open(&self.root)?;
-        turn.lock()?;
+        let _turn = stored.take_turn()?;
         if is_there() {
             return Ok(false);
         }

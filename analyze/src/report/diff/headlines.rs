@@ -77,8 +77,8 @@ fn profile(side: &mut Side) -> Result<()> {
         let (symbols, function_steps) = (texts(&functions, "symbol")?, steps(&functions)?);
         let (samples, periods) = (counts(&functions, "samples")?, counts(&functions, "period")?);
         let (by_cpu, cpu_steps) = (profile::cpu_periods(&cpus)?, steps(&cpus)?);
+        let spans = run.recording.spans();
         let profiled = run.windows.iter().map(|(window, clocks)| {
-            let spans = run.recording.spans();
             let duration_ns =
                 window.span().map(|span| overlap_ns(&spans, span)).or(run.recording.duration_ns());
             let own = by_cpu.iter().zip(&cpu_steps).filter(|&(_, &step)| window.holds(step));

@@ -116,7 +116,7 @@ pub fn measure(recording: &Recording) -> Result<Measured> {
     let mut stalls: Vec<StallRow> = if is_witnessed { recording.rows()? } else { Vec::new() };
     stalls.retain(|stall| recording.times().contains(&stall.time_ns));
     stalls.sort_by_key(|stall| stall.time_ns);
-    let start_ns = recording.spans().first().map_or(recording.info.start_ns, |span| span.0);
+    let start_ns = recording.extent().map_or(recording.info.start_ns, |(start_ns, _)| start_ns);
     let threshold_ns = recording.info.witness_threshold_ns.unwrap_or(0);
     let mut witnessed = witness::measure(&stalls, threshold_ns, start_ns);
 
